@@ -1,0 +1,6 @@
+# Double DQN
+defaults:
+  - family: replay
+  - _self_
+name: ddqn
+rule: double

@@ -1,0 +1,6 @@
+# Tabular Double Q-learning
+defaults:
+  - family: table
+  - _self_
+name: double_q
+rule: double

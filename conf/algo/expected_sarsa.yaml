@@ -1,0 +1,6 @@
+# Tabular Expected SARSA
+defaults:
+  - family: table
+  - _self_
+name: expected_sarsa
+rule: expected

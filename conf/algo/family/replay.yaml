@@ -1,0 +1,24 @@
+# @package algo
+defaults:
+  - /algo/shared/learner
+  - /algo/shared/network
+  - _self_
+family: replay
+buffer_size: 100000  # transitions kept for replay
+warmup: 1000  # steps before learning starts
+train_every: 1  # steps between updates
+gradient_steps: 1  # updates each time
+n_step: 1  # rewards summed before bootstrapping
+replay: uniform  # uniform, prioritised, or consecutive transitions
+priority:  # for prioritised replay
+  exponent: 0.5  # 0 is uniform; 1 is in proportion to the error
+  correction:  # the exponent of the importance weights: a schedule like epsilon's
+    kind: linear
+    start: 0.4
+    end: 1.0
+    duration: 100000
+    decay: null
+    unit: steps
+target_sync: 500  # interval of copies to the target network; null or 0: no target network
+target_sync_unit: steps  # steps, episodes or updates
+tau: 1.0  # how far a sync moves the target; for soft updates, try tau=0.005 with target_sync=1

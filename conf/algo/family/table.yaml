@@ -1,0 +1,7 @@
+# @package algo
+defaults:
+  - /algo/shared/learner
+  - _self_
+family: table
+alpha: 0.1
+initial_value: 0.0  # of every entry; optimistic: the most that an episode of a maze can pay

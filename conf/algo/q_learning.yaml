@@ -1,0 +1,5 @@
+# Tabular Q-learning
+defaults:
+  - family: table
+  - _self_
+name: q_learning

@@ -1,0 +1,6 @@
+# Tabular SARSA
+defaults:
+  - family: table
+  - _self_
+name: sarsa
+rule: sarsa

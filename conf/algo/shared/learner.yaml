@@ -1,0 +1,17 @@
+# @package algo
+rule: max  # the target looks ahead by: max, double, sarsa, expected or mean
+gamma: 0.99  # discount
+alpha: 0.001  # learning rate
+alpha_schedule:  # a factor on alpha, starting from 1
+  kind: constant  # constant, linear or exponential
+  end: 0.01  # the last factor
+  duration: 100000  # time to reach the end
+  decay: null  # exponential only: a factor for each unit of time, in place of duration
+  unit: steps  # steps, episodes or updates
+epsilon:  # the chance of a random action
+  kind: linear  # constant, linear or exponential
+  start: 1.0  # the first value; a constant schedule keeps it
+  end: 0.05  # the last value
+  duration: 20000  # time to reach the end
+  decay: null  # exponential only: a factor for each unit of time, in place of duration
+  unit: steps  # steps, episodes or updates

@@ -1,0 +1,55 @@
+defaults:
+  - _self_
+  - algo: q_learning
+  - reward: default
+  - env: maze
+  # Tuned values: first for the algorithm's family in this environment, then for the algorithm.
+  - optional preset@_global_: ${env}/${algo/family}
+  - optional preset: ${env}/${algo}
+  - experiment: null
+
+budget:  # training ends at the first limit reached; null turns one off
+  steps: 100000  # environment steps
+  episodes: null  # finished episodes; for Atari, whole games
+  seconds: null  # results then depend on the machine's speed
+  stop_at_return: null  # stop once a test during training averages this
+
+eval:
+  episodes: 100  # in the final test; where the model is known, returns are exact instead
+  every: auto  # interval of tests during training; auto: 20 tests; null: none
+  unit: steps  # of eval.every: steps, episodes or updates
+  interim_episodes: 10  # in each test during training; at most eval.episodes
+  epsilon: 0.0  # chance of a random action in tests
+  keep: last  # the weights to keep: last, or best in the tests during training
+
+seed: 0  # the first seed
+seeds: 1  # trials of each configuration
+device: auto  # auto, cpu, cuda or cuda:N
+backend: auto  # for networks: auto, compiled or torch
+threads: 1  # CPU threads inside one torch job; more are faster for convolutions, and change rounding
+workers: null  # cores to use; null: all that the process may use
+out: null  # the study's folder; null: a new one under outputs/
+
+checkpoint:
+  every_seconds: 60  # null: only when stopped
+
+mlflow:
+  enabled: true  # false: write only the study's folder
+  uri: null  # null: MLFLOW_TRACKING_URI if set, else outputs/mlflow.db
+  experiment: rlbench  # the MLflow experiment's name
+
+hydra:
+  job:
+    name: rlbench
+  help:
+    template: |
+      usage: rlbench train [-m] [key=value ...]
+
+      Trains every combination of the given values, on `seeds` seeds each.
+        rlbench train env=taxi algo=sarsa
+        rlbench train -m env=cartpole algo.gamma=0.9,0.99 seeds=30
+
+      `rlbench list` shows the environments, algorithms, reward schemes and experiments.
+      --cfg job prints the config; --config-dir DIR adds your own; --hydra-help lists more flags.
+
+      $CONFIG

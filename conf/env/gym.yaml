@@ -1,0 +1,8 @@
+# Any Gymnasium environment with discrete actions (env.id)
+defaults:
+  - override /algo@_global_.algo: dqn
+name: gym
+id: ???  # such as Acrobot-v1, or module:Name-v0 for your own
+kwargs: {}  # for gymnasium.make, such as env.kwargs.natural=true
+termination: failure  # what reaching a terminal state means to reward.failure: failure or success
+max_steps: null  # null: the environment's own limit, or else 10,000

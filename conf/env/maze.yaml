@@ -1,0 +1,26 @@
+# A maze: built in, generated (env.size) or read from a file (env.file)
+name: maze
+layout: classic  # classic, rooms, bonus or holes
+size: null  # generate a maze with this side, in place of the layout
+seed: 0  # of the generator; every trial gets the same maze
+loops: 0.0  # the share of a generated maze's inner walls to remove
+holes: 0  # in a generated maze
+bonuses: 0  # in a generated maze
+file: null  # read the maze from this text file
+symbols:  # the file's characters for each kind of cell; null: those shown
+  wall: null  # `#` `@`
+  floor: null  # `.` `F` space
+  start: null  # `S` `A`
+  goal: null  # `G` `B`
+  hole: null  # `H` `*`
+  bonus: null  # `$`
+start: null  # [row,column] from 0, in place of the marker
+goal: null  # likewise
+rewards:
+  step: -1.0  # for a move onto floor
+  wall: -100.0  # for walking into a wall; the agent stays put
+  goal: 100.0  # ends the episode
+  hole: null  # ends the episode; null: minus the step limit, so that falling never pays
+  bonus: 50.0  # once for each tile
+slip: 0.0  # the chance that a move goes sideways
+max_steps: null  # null: 4 × floor cells × (1 + bonus tiles), and at least 100

@@ -1,0 +1,5 @@
+# MsPacman from pixels
+defaults:
+  - atari
+  - _self_
+game: ms_pacman

@@ -1,0 +1,93 @@
+"""Reads overrides with Hydra's parser, and spells out what a sweep runs over."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
+from hydra.errors import HydraException
+
+from rlbench.errors import UserError
+
+MAX_TRIALS = 1_000_000
+
+_TEXT_KEYS = re.compile(r"out|mlflow\.(uri|experiment)|env\.symbols\.\w+")
+_PATH_KEYS = ("env.file", "env.id")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key with one value."""
+
+    key: str
+    value: Any
+    text: str  # as Hydra takes it
+
+
+@dataclass(frozen=True)
+class Axis:
+    key: str
+    settings: list[Setting]
+    swept: bool
+
+
+def read_axis(parser: OverridesParser, line: str) -> Axis:
+    override = _parse(parser, line)
+    key = override.key_or_group
+    if not override.is_sweep_override():
+        return Axis(key, [Setting(key, override.value(), override.input_line or line)], False)
+    if not override.is_discrete_sweep():
+        raise UserError(f"{line}: a sweep needs a list of values, such as 1,2,3 or range(1,4).")
+    prefix = override.get_key_element()
+    singles = [_parse(parser, f"{prefix}={value}") for value in _values(override, line)]
+    if not singles:
+        raise UserError(f"{line}: this sweep has no values.")
+    return Axis(key, [Setting(key, one.value(), one.input_line or "") for one in singles], True)
+
+
+def _parse(parser: OverridesParser, line: str) -> Override:
+    key, equals, value = line.partition("=")
+    bare_key, is_plain = key.lstrip("+"), value not in ("null", "") and value[0] not in "'\""
+    if is_plain and _TEXT_KEYS.fullmatch(bare_key):
+        line = f"{key}={_quote(value)}"  # `out=1e3` names a folder, and `#` is a wall
+    elif is_plain and bare_key in _PATH_KEYS and not re.match(r"\$\{|choice\(", value):
+        line = f"{key}={','.join(map(_quote, value.split(',')))}"
+    try:
+        return parser.parse_overrides([line])[0]
+    except HydraException as error:
+        if not equals:
+            raise UserError(
+                f"{line!r} isn't key=value. If it belongs to the setting before it, "
+                "remove the space or put the whole setting in quotes."
+            ) from None
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"Can't read {line} ({cause}). If the value is text, quote it: \"{key}='{value}'\"."
+        ) from None
+
+
+def _quote(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _values(override: Override, line: str) -> list[str]:
+    sweep = override._value
+    if not isinstance(sweep, RangeSweep):
+        return [str(value) for value in override.sweep_string_iterator()]
+    if sweep.step == 0 or not all(map(math.isfinite, (sweep.start, sweep.stop, sweep.step))):
+        raise UserError(f"{line}: a range needs finite ends and a step other than 0.")
+    # In binary, range(0.1,0.4,0.1) would hold 0.30000000000000004 and 0.4.
+    start, stop, step = (
+        Decimal(f"{x:.15g}" if isinstance(x, float) else x)
+        for x in (sweep.start, sweep.stop, sweep.step)
+    )
+    count = math.ceil((stop - start) / step)
+    if count > MAX_TRIALS:
+        raise UserError(
+            f"{line}: {count:,} values are too many; a study has at most {MAX_TRIALS:,} trials."
+        )
+    kind = float if float in map(type, (sweep.start, sweep.stop, sweep.step)) else int
+    return [str(kind(start + i * step)) for i in range(count)]

@@ -1,0 +1,286 @@
+"""What each config key may hold. The values and their meanings are in conf/."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, Field(ge=0, le=2**60), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(ge=1, le=2**60), BeforeValidator(_not_a_switch)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
+Unit = Literal["steps", "episodes", "updates"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Symbols(Section):
+    wall: str | None
+    floor: str | None
+    start: str | None
+    goal: str | None
+    hole: str | None
+    bonus: str | None
+
+
+class MazeRewards(Section):
+    step: Number
+    wall: Number
+    goal: Number
+    hole: Number | None
+    bonus: Number
+
+
+class Maze(Section):
+    name: Literal["maze"]
+    layout: str
+    size: Annotated[int, Field(ge=5, le=2048)] | None
+    seed: Whole
+    loops: Share
+    holes: Whole
+    bonuses: Whole
+    file: str | None
+    symbols: Symbols
+    start: tuple[Whole, Whole] | None
+    goal: tuple[Whole, Whole] | None
+    rewards: MazeRewards
+    slip: Share
+    max_steps: Count | None
+
+
+class Taxi(Section):
+    name: Literal["taxi"]
+    map: Literal["v4", "v2", "thesis"]
+    rainy: bool
+    max_steps: Count
+
+
+class Cliff(Section):
+    name: Literal["cliff"]
+    slippery: bool
+    max_steps: Count
+
+
+class FrozenLake(Section):
+    name: Literal["frozenlake"]
+    size: Literal[4, 8]
+    slippery: bool
+    max_steps: Count | None
+
+
+class CartPole(Section):
+    name: Literal["cartpole"]
+    version: Literal["v0", "v1", 0, 1]
+    max_steps: Count | None
+
+
+class Atari(Section):
+    name: Literal["atari"]
+    game: str
+    frame_size: tuple[Count, Count]
+    frame_stack: Annotated[int, Field(ge=1, le=64)]
+    frame_skip: Count
+    sticky_actions: Share
+    noop_max: Whole
+    life_ends_episode: bool
+    max_steps: Annotated[int, Field(ge=1, le=10_000_000)]
+
+
+class Gym(Section):
+    name: Literal["gym"]
+    id: str
+    kwargs: dict[str, Any]
+    termination: Literal["failure", "success"]
+    max_steps: Count | None
+
+
+class Decay(Section):
+    """A schedule without its first value."""
+
+    kind: Literal["constant", "linear", "exponential"]
+    end: Share
+    duration: Count
+    decay: Annotated[float, Field(gt=0, le=1)] | None
+    unit: Unit
+
+    @model_validator(mode="after")
+    def _has_a_rate(self) -> Self:
+        if self.kind == "exponential" and self.decay is None and self.end == 0:
+            raise ValueError(
+                "an exponential schedule never reaches 0; raise its end, or set its decay"
+            )
+        if self.kind != "exponential" and self.decay is not None:
+            raise ValueError("decay applies only with kind=exponential; set that, or decay=null")
+        return self
+
+
+class Schedule(Decay):
+    start: Share
+
+    @model_validator(mode="after")
+    def _falls(self) -> Self:
+        if self.kind == "exponential" and self.start < self.end:
+            raise ValueError("an exponential schedule can't start below its end; lower its end")
+        return self
+
+
+class Planner(Section):
+    family: Literal["planner"]
+    name: Literal["value_iteration", "q_iteration", "policy_iteration"]
+    gamma: Share
+    tolerance: Annotated[float, Field(ge=0)]
+    max_sweeps: Count
+
+
+class Learner(Section):
+    name: str
+    rule: Literal["max", "double", "sarsa", "expected", "mean"]
+    gamma: Share
+    alpha: Positive
+    alpha_schedule: Decay
+    epsilon: Schedule
+
+
+class Tabular(Learner):
+    family: Literal["table"]
+    alpha: Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
+    initial_value: Number | Literal["optimistic"]
+
+
+class Network(Learner):
+    hidden: tuple[Count, ...]
+    conv: tuple[tuple[Count, Count, Count, Whole], ...] | None
+    dueling: bool
+    quantiles: Annotated[int, Field(ge=1, le=1000)]
+    layer_norm: bool
+    batch_size: Count
+    loss: Literal["mse", "huber"]
+    huber_delta: Positive
+    max_grad_norm: Positive | None
+    adam_epsilon: Positive
+    envs: Annotated[int, Field(ge=1, le=65536)]
+    mixed_precision: bool | Literal["auto"]
+
+
+class Priority(Section):
+    exponent: Share
+    correction: Schedule
+
+
+class Replaying(Network):
+    family: Literal["replay"]
+    buffer_size: Count
+    warmup: Whole
+    train_every: Count
+    gradient_steps: Count
+    n_step: Count
+    replay: Literal["uniform", "prioritised", "prioritized", "consecutive"]
+    priority: Priority
+    target_sync: Whole | None
+    target_sync_unit: Unit
+    tau: Annotated[float, Field(gt=0, le=1)]
+
+
+class Parallel(Network):
+    family: Literal["rollout"]
+    rollout: Count
+    epochs: Count
+    trace: Share
+
+    @model_validator(mode="after")
+    def _fills_a_batch(self) -> Self:
+        if self.batch_size > self.envs * self.rollout:
+            raise ValueError(
+                f"algo.batch_size can't exceed algo.envs × algo.rollout, {self.envs * self.rollout}"
+            )
+        return self
+
+
+class Reward(Section):
+    name: str
+    step: Number
+    approach: Number
+    failure: Number | None
+    by_time: bool
+    bonus: Number
+    bonus_step: Count
+    scale: Number
+    clip: Positive | None
+
+
+class Budget(Section):
+    steps: Count | None
+    episodes: Count | None
+    seconds: Annotated[float, Field(gt=0, le=1e9)] | None
+    stop_at_return: Number | None
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.steps is None and self.episodes is None and self.seconds is None:
+            raise ValueError(
+                "training might never end; set budget.steps, budget.episodes or budget.seconds"
+            )
+        return self
+
+
+class Evaluation(Section):
+    episodes: Annotated[int, Field(ge=1, le=10_000_000)]
+    every: Count | Literal["auto"] | None
+    unit: Unit
+    interim_episodes: Annotated[int, Field(ge=1, le=10_000_000)]
+    epsilon: Share
+    keep: Literal["last", "best"]
+
+
+class Checkpoint(Section):
+    every_seconds: Positive | None
+
+
+class Mlflow(Section):
+    enabled: bool
+    uri: str | None
+    experiment: Annotated[str, Field(min_length=1, max_length=256)]
+
+
+Env = Annotated[
+    Maze | Taxi | Cliff | FrozenLake | CartPole | Atari | Gym, Field(discriminator="name")
+]
+Algo = Annotated[Planner | Tabular | Replaying | Parallel, Field(discriminator="family")]
+
+
+class Config(Section):
+    env: Env
+    algo: Algo
+    reward: Reward
+    budget: Budget
+    eval: Evaluation
+    seed: Whole
+    seeds: Count
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d+)$")]
+    backend: Literal["auto", "compiled", "torch"]
+    threads: Count
+    workers: Count | None
+    out: str | None
+    checkpoint: Checkpoint
+    mlflow: Mlflow
+
+    @model_validator(mode="after")
+    def _has_the_tests_it_needs(self) -> Self:
+        if self.eval.every is None and self.budget.stop_at_return is not None:
+            raise ValueError("budget.stop_at_return needs tests during training; set eval.every")
+        return self

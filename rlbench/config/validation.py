@@ -1,0 +1,86 @@
+"""Checks a composed config against the schema, and words what is wrong in one line."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from rlbench.config.schema import Config
+from rlbench.errors import UserError, suggest
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def show(value: Any) -> str:
+    """A value as one would type it."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(show, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{show(item)}" for key, item in value.items()) + "}"
+    return (
+        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )
+
+
+def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
+    group = key.partition(".")[0]
+    keys = [name for name, _ in flatten(tree) if name != key and not name.startswith(f"{key}.")]
+    same_leaf = [name for name in keys if name.endswith(f".{key.rpartition('.')[2]}")]
+    section = tree.get(group)
+    if "." in key and isinstance(section, Mapping) and len(same_leaf) != 1:
+        owner = f"{group}={section['name']}" if "name" in section else group
+        inner = [name.partition(".")[2] for name in keys if name.startswith(f"{group}.")]
+        hint = suggest(key.partition(".")[2], inner).replace("mean ", f"mean {group}.")
+        return UserError(f"{key} isn't a setting of {owner}. {hint}")
+    hint = (
+        f"Did you mean {same_leaf[0]}?" if same_leaf else suggest(key, [*keys, *tree, "experiment"])
+    )
+    return UserError(f"{key} isn't a setting. {hint}")
+
+
+def validate(tree: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        problems = error.errors()
+    key, value = _locate(tree, problems[0]["loc"])
+    if problems[0]["type"] == "extra_forbidden":
+        raise unknown_key(key, tree)
+    if problems[0]["type"] == "missing" and isinstance(value, Mapping):
+        missing = f"{key}.{problems[0]['loc'][-1]}".lstrip(".")
+        raise UserError(f"{missing} is missing. Give it a value; null turns a setting off.")
+    # A key that takes several kinds of value has one problem for each kind.
+    reasons = " or ".join(
+        dict.fromkeys(_reason(p) for p in problems if _locate(tree, p["loc"])[0] == key)
+    ).replace(" or should be", " or")
+    if isinstance(value, Mapping):
+        raise UserError(f"{key}: {reasons}." if key else f"{reasons}.")
+    raise UserError(f"{key}={show(value)}: {reasons}.")
+
+
+def _locate(tree: Any, location: tuple[int | str, ...]) -> tuple[str, Any]:
+    """Pydantic's location also names union members, which aren't keys."""
+    path = []
+    for step in location:
+        if isinstance(tree, Mapping) and step in tree:
+            path.append(str(step))
+            tree = tree[step]
+    return ".".join(path), tree
+
+
+def _reason(problem: Any) -> str:
+    if problem["type"] == "string_pattern_mismatch":
+        return "should be auto, cpu, cuda or cuda:N"
+    if problem["type"] in ("tuple_type", "missing"):
+        return "should be a list, such as [64,64]"
+    if problem["type"].startswith("int_"):
+        return "should be a whole number"
+    return (
+        problem["msg"].removeprefix("Input ").removeprefix("Value error, ").partition(", unable")[0]
+    )

@@ -1,0 +1,150 @@
+"""The glue that lets one piece of Python run compiled, or interpreted around foreign parts.
+
+Parts are named tuples of arrays, with methods. A function marked `compiled` always runs as
+machine code. One marked `hybrid` does too, unless an argument is `Foreign` (a torch network, a
+Gymnasium environment): Python then runs its body, and the calls inside it decide for themselves.
+Compiled code has no reference counting, so it can neither allocate nor return arrays.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from filelock import FileLock
+from numba.core.caching import FunctionCache
+from numba.extending import models, overload, overload_method, register_model, typeof_impl
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Record: TypeAlias = Any
+"""One element of a structured array, whose fields compiled code reads as attributes."""
+Extent: TypeAlias = int | tuple[tuple[()], ...]
+"""A loop's length: an int, or a tuple of that length, which makes it a compile-time constant."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+class Foreign:
+    """Marks a part that compiled code can't call."""
+
+
+@functools.cache
+def _cache_folder() -> Path:
+    # Numba notices changes only to a function's own file, and would serve stale helpers.
+    package = Path(__file__).parent.parent
+    sources = sorted(p for part in ("core", "envs", "q") for p in (package / part).glob("*.py"))
+    digest = hashlib.sha256(b"".join(p.read_bytes() for p in [*sources, package / "planning.py"]))
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rlbench")
+    return Path(root, digest.hexdigest()[:16])
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        config: Any = numba.config
+        theirs, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder())
+        try:
+            super().__init__(function)
+        finally:
+            config.CACHE_DIR = theirs
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # Unlocked, two processes can give two signatures the same file.
+        with FileLock(Path(self.cache_path, "lock")):
+            super().save_overload(sig, data)
+
+
+def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
+    @functools.cache
+    def dispatcher() -> Any:
+        made: Any = numba.njit(function, nogil=True, **_OPTIONS)
+        try:
+            made._cache = _Cache(function)
+        except RuntimeError:  # nowhere to write: compile on every start
+            pass
+        return made
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if hybrid:
+            for arg in args:
+                if isinstance(arg, Foreign):
+                    return function(*args)
+        return dispatcher()(*args)
+
+    options = {**_OPTIONS, "forceinline": inline}
+    overload(call, strict=False, jit_options=options)(lambda *args: function)
+    return cast(Function, call)
+
+
+def compiled(function: Function) -> Function:
+    return _compile(function, inline=True, hybrid=False)
+
+
+def kernel(function: Function) -> Function:
+    """Like `compiled`, for a body too large to copy into each caller."""
+    return _compile(function, inline=False, hybrid=False)
+
+
+def hybrid(function: Function) -> Function:
+    return _compile(function, inline=True, hybrid=True)
+
+
+class _Part(numba.types.NamedTuple):
+    """A type of its own, so that our methods don't hide the fields of other named tuples."""
+
+
+register_model(_Part)(models.TupleModel)
+
+
+def part(cls: Class) -> Class:
+    """Lets compiled code call a named tuple's `compiled` and `hybrid` methods."""
+    typeof_impl.register(cls, lambda value, c: _Part([typeof_impl(v, c) for v in value], cls))
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and hasattr(member, "__wrapped__"):
+            _expose_method(name, tuple(inspect.signature(member).parameters))
+    return cls
+
+
+@functools.cache
+def _expose_method(name: str, parameters: tuple[str, ...]) -> None:
+    """Methods that share a name must share their parameters' names too."""
+
+    def find(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(getattr(self.instance_class, name, None), "__wrapped__", None)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    cast(Any, find).__signature__ = inspect.Signature(
+        [inspect.Parameter(parameter, kind) for parameter in parameters]
+    )
+    options = {**_OPTIONS, "forceinline": True}
+    overload_method(_Part, name, strict=False, jit_options=options)(find)
+
+
+def fixed(length: int) -> Extent:
+    return ((),) * length
+
+
+def extent(length: int) -> Extent:
+    """Loops of length one vanish from the machine code; all other lengths share one version."""
+    return fixed(1) if length == 1 else length
+
+
+def size(length: Extent) -> int:
+    return length if isinstance(length, int) else len(length)
+
+
+@overload(size, jit_options={**_OPTIONS, "forceinline": True})
+def _size(length):  # type: ignore[no-untyped-def]  # Numba compares annotations with the lambda's
+    if isinstance(length, numba.types.Integer):
+        return lambda length: length
+    count = len(length)
+    return lambda length: count

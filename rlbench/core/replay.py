@@ -1,0 +1,260 @@
+"""Experience replay. `Ledger` deals in slot numbers; a store keeps one frame in each slot.
+
+Each lane has its own ring of slots. A transition's next observation is the following slot, and a
+stack of frames is the preceding ones, so no frame is kept twice. A truncated episode's last
+observation takes a slot that holds no transition.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from rlbench.core import sum_tree
+from rlbench.core.jit import Array, Extent, Foreign, Record, compiled, hybrid, part, size
+from rlbench.core.loop import QFunction, fit
+from rlbench.core.random import below, uniform
+from rlbench.core.rules import is_terminal, scheduled
+from rlbench.core.state import RUNNING, TRUNCATED, Batch, Block, World, record
+
+SAMPLINGS = ("uniform", "prioritised", "consecutive")
+UNIFORM, PRIORITISED, CONSECUTIVE = range(len(SAMPLINGS))
+
+SLOT = record(reward="f4", action="i4", history="i2", ending="i1", filled="?")
+"""`history` counts the earlier frames of the same episode that belong in the slot's stack."""
+RING = record(head="i8", used="i8")
+
+
+def ring_length(capacity: int, lanes: int, stack: int) -> int:
+    return -(-capacity // lanes) + stack + 1
+
+
+@part
+class Ledger(NamedTuple):
+    slots: Array  # [trial, lane * ring length + position]
+    rings: Array  # [trial, lane]
+    priorities: Array  # a sum tree for each trial, whose unused node 0 is the highest so far
+    writes: Array  # [trial, lane, 2]: where the observation and the next one go
+    reads: Array  # [trial, sample, stack]
+    next_reads: Array
+    length: int
+    stack: Extent
+    sampling: int
+
+    @classmethod
+    def of(cls, world: World, capacity: int, batch: int, stack: Extent, sampling: int) -> "Ledger":
+        trials, lanes = world.lanes.shape
+        length = ring_length(capacity, lanes, size(stack))
+        priorities = sum_tree.new_trees(trials, lanes * length if sampling == PRIORITISED else 1)
+        priorities[:, 0] = 1
+        reads, next_reads = np.zeros((2, trials, batch, size(stack)), np.int64)
+        return cls(
+            np.zeros((trials, lanes * length), SLOT),
+            np.zeros((trials, lanes), RING),
+            priorities,
+            np.zeros((trials, lanes, 2), np.int64),
+            reads,
+            next_reads,
+            length,
+            stack,
+            sampling,
+        )
+
+    @compiled
+    def slot_at(self, lane: int, position: int) -> int:
+        """`position` may be up to one turn before or after the ring."""
+        if position >= self.length:
+            position -= self.length
+        elif position < 0:
+            position += self.length
+        return lane * self.length + position
+
+    @compiled
+    def mark(self, t: int, slot: int, filled: bool) -> None:
+        self.slots[t, slot].filled = filled
+        if self.sampling == PRIORITISED:
+            sum_tree.set_weight(self.priorities[t], slot, self.priorities[t, 0] * filled)
+
+    @compiled
+    def note(self, block: Block) -> None:
+        """Files each lane's latest transition."""
+        shape, stack = block.world.shape, size(self.stack)
+        for t in range(size(shape.trials)):
+            for e in range(size(shape.lanes)):
+                lane, ring = block.world.lanes[t, e], self.rings[t, e]
+                if not lane.active:
+                    self.writes[t, e, 0] = self.writes[t, e, 1] = -1
+                    continue
+                here, after = self.slot_at(e, ring.head), self.slot_at(e, ring.head + 1)
+                self.writes[t, e, 0], self.writes[t, e, 1] = here, after
+                slot = self.slots[t, here]
+                slot.action, slot.reward, slot.ending = lane.action, lane.shaped, lane.ending
+                slot.history = min(lane.age - 1, stack - 1)
+                self.slots[t, after].history = min(lane.age, stack - 1)
+                self.mark(t, here, True)
+                for ahead in range(1, stack + 1):  # the oldest transitions have lost a frame
+                    self.mark(t, self.slot_at(e, ring.head + ahead), False)
+                ring.used = max(ring.used, ring.head + 1)
+                ring.head = self.slot_at(0, ring.head + (2 if lane.ending == TRUNCATED else 1))
+
+    @compiled
+    def choose(self, block: Block, batch: Batch) -> None:
+        """Picks each learning trial's samples, and says which slots to read for them."""
+        shape, count = block.world.shape, size(batch.size)
+        for t in range(size(shape.trials)):
+            trial, samples = block.trials[t], batch.samples[t]
+            if not trial.learning:
+                continue
+            lane = position = 0
+            for i in range(count):
+                if self.sampling == PRIORITISED:
+                    slot = sum_tree.find(self.priorities[t], (i + uniform(trial)) / count)
+                    lane, position = divmod(slot, self.length)
+                elif self.sampling == CONSECUTIVE and i > 0:
+                    position = self.following(t, lane, position)
+                else:
+                    lane, position = self.any_filled(trial, t, shape.lanes)
+                last = self.sum_rewards(trial, t, lane, position, samples[i])
+                self.list_frames(t, lane, position, self.reads[t, i])
+                self.list_frames(t, lane, last, self.next_reads[t, i])
+            if self.sampling == PRIORITISED:
+                _correct_bias(trial, self.priorities[t], samples)
+
+    @compiled
+    def any_filled(self, trial: Record, t: int, lanes: Extent) -> tuple[int, int]:
+        while True:
+            lane = below(trial, size(lanes)) if size(lanes) > 1 else 0
+            position = below(trial, self.rings[t, lane].used)
+            if self.slots[t, lane * self.length + position].filled:
+                return lane, position
+
+    @compiled
+    def following(self, t: int, lane: int, position: int) -> int:
+        while True:
+            position = (position + 1) % self.rings[t, lane].used
+            if self.slots[t, lane * self.length + position].filled:
+                return position
+
+    @compiled
+    def sum_rewards(self, trial: Record, t: int, lane: int, position: int, sample: Record) -> int:
+        """Follows up to n steps, within one episode. Returns the position to bootstrap from."""
+        sample.slot = lane * self.length + position
+        slot = self.slots[t, sample.slot]
+        sample.action = slot.action
+        reward, discount = np.float64(slot.reward), trial.gamma
+        position = self.slot_at(0, position + 1)
+        for _ in range(1, trial.n_step):
+            after = self.slots[t, lane * self.length + position]
+            if slot.ending != RUNNING or not after.filled:
+                break
+            slot = after
+            reward += discount * slot.reward
+            discount *= trial.gamma
+            position = self.slot_at(0, position + 1)
+        sample.reward, sample.discount = reward, 0.0 if is_terminal(slot.ending) else discount
+        return position
+
+    @compiled
+    def list_frames(self, t: int, lane: int, position: int, out: Array) -> None:
+        """Oldest first. An episode's first frame stands in for those before it."""
+        slot, stack = lane * self.length + position, size(self.stack)
+        out[stack - 1] = slot
+        for back in range(1, stack):
+            reach = min(back, self.slots[t, slot].history)
+            out[stack - 1 - back] = self.slot_at(lane, position - reach)
+
+    @compiled
+    def reprioritise(self, block: Block, batch: Batch) -> None:
+        """Proportional priorities (Schaul et al., 2016)."""
+        if self.sampling != PRIORITISED:
+            return
+        for t in range(size(block.world.shape.trials)):
+            trial, tree = block.trials[t], self.priorities[t]
+            if trial.learning and not trial.diverged:
+                for i in range(size(batch.size)):
+                    sample = batch.samples[t, i]
+                    priority = (abs(sample.error) + 1e-6) ** trial.priority_exponent
+                    tree[0] = max(tree[0], priority)
+                    sum_tree.set_weight(tree, sample.slot, priority)
+
+
+@compiled
+def _correct_bias(trial: Record, tree: Array, samples: Array) -> None:
+    """Importance weights, scaled so that the batch's largest is 1."""
+    correction, least = scheduled(trial.correction_schedule, trial.clock), np.inf
+    for i in range(len(samples)):
+        least = min(least, sum_tree.weight_of(tree, samples[i].slot))
+    for i in range(len(samples)):
+        samples[i].weight = (least / sum_tree.weight_of(tree, samples[i].slot)) ** correction
+
+
+class Store(Protocol):
+    @property
+    def frames(self) -> Any:
+        """Indexed [trial, slot, frame]."""
+
+    def write(self, world: World, slots: Array) -> None:
+        """Keeps the newest frame of each lane's two observations; slot -1 means neither."""
+
+    def read(self, slots: Array, out: Any) -> None: ...
+
+
+@part
+class HostStore(NamedTuple):
+    frames: Array  # [trial, slot, frame]
+    stack: Extent
+
+    @compiled
+    def write(self, world: World, slots: Array) -> None:
+        width = self.frames.shape[2]
+        newest = (size(self.stack) - 1) * width
+        for t in range(size(world.shape.trials)):
+            for e in range(size(world.shape.lanes)):
+                if slots[t, e, 0] >= 0:
+                    _move(
+                        world.observations[t, e], newest, self.frames[t, slots[t, e, 0]], 0, width
+                    )
+                    after = self.frames[t, slots[t, e, 1]]
+                    _move(world.next_observations[t, e], newest, after, 0, width)
+
+    @compiled
+    def read(self, slots: Array, out: Array) -> None:
+        width = self.frames.shape[2]
+        for t in range(slots.shape[0]):
+            for i in range(slots.shape[1]):
+                for k in range(size(self.stack)):
+                    _move(self.frames[t, slots[t, i, k]], 0, out[t, i], k * width, width)
+
+
+@compiled
+def _move(source: Array, start: int, destination: Array, to: int, count: int) -> None:
+    for i in range(count):  # unsigned indices need no check for wrapping, so this vectorises
+        destination[np.uint64(to + i)] = source[np.uint64(start + i)]
+
+
+@part
+class Replay(NamedTuple):
+    ledger: Ledger
+    store: Store
+    batch: Batch
+    observations: Any
+    next_observations: Any
+
+    @hybrid
+    def add(self, block: Block) -> None:
+        self.ledger.note(block)
+        self.store.write(block.world, self.ledger.writes)
+
+    @hybrid
+    def draw(self, block: Block) -> None:
+        self.ledger.choose(block, self.batch)
+        self.store.read(self.ledger.reads, self.observations)
+        self.store.read(self.ledger.next_reads, self.next_observations)
+
+    @hybrid
+    def teach(self, block: Block, q: QFunction) -> None:
+        fit(block, q, self.observations, self.batch)
+        self.ledger.reprioritise(block, self.batch)
+
+
+class ForeignReplay(Replay, Foreign):
+    """A replay whose store is on a GPU."""

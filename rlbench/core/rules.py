@@ -1,0 +1,106 @@
+"""The rules of learning, each over one transition. `values` is always [action, head]."""
+
+import numpy as np
+
+from rlbench.core.jit import Array, Record, compiled, size
+from rlbench.core.random import below, uniform
+from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, Shape
+
+RULES = ("max", "double", "sarsa", "expected", "mean")
+MAX, DOUBLE, SARSA, EXPECTED, MEAN = range(len(RULES))
+
+
+@compiled
+def is_terminal(ending: int) -> bool:
+    """Whether no value follows. A time limit cuts an episode short; it doesn't end the task."""
+    return ending >= LIFE_LOST
+
+
+@compiled
+def is_over(ending: int) -> bool:
+    """Whether the environment starts a new episode."""
+    return ending != RUNNING and ending != LIFE_LOST
+
+
+@compiled
+def scheduled(schedule: Record, clock: Array) -> float:
+    time = clock[schedule.unit]
+    if schedule.exponential:
+        return max(schedule.end, schedule.start * np.exp(schedule.rate * time))
+    return schedule.start + (schedule.end - schedule.start) * min(1.0, schedule.rate * time)
+
+
+@compiled
+def shape_reward(scheme: Record, reward: float, ending: int, age: int, approach: float) -> float:
+    """Every built-in reward scheme is a setting of this formula. `age` counts from 1."""
+    if (ending == FAILED or ending == LIFE_LOST) and not np.isnan(scheme.failure):
+        reward = scheme.failure + (age if scheme.by_time else 0)
+    else:
+        reward = reward * (age if scheme.by_time else 1) + scheme.step + scheme.approach * approach
+    if age == scheme.bonus_step:
+        reward += scheme.bonus
+    return min(max(reward * scheme.scale, -scheme.clip), scheme.clip)
+
+
+@compiled
+def worth(shape: Shape, values: Array, action: int) -> float:
+    total = values[action, 0]
+    for head in range(1, size(shape.heads)):
+        total += values[action, head]
+    return total
+
+
+@compiled
+def greedy(shape: Shape, values: Array) -> int:
+    """The first of the best actions."""
+    best, most = 0, worth(shape, values, 0)
+    for action in range(1, size(shape.actions)):
+        value = worth(shape, values, action)
+        best = action if value > most else best
+        most = max(most, value)
+    return best
+
+
+@compiled
+def epsilon_greedy(shape: Shape, values: Array, epsilon: float, stream: Record) -> int:
+    """A random action with probability ε, else a best one. Ties are broken at random."""
+    if uniform(stream) < epsilon:
+        return below(stream, size(shape.actions))
+    best = greedy(shape, values)
+    most, ties = worth(shape, values, best), 0
+    for action in range(size(shape.actions)):
+        ties += worth(shape, values, action) == most
+    if ties > 1:
+        for _ in range(below(stream, ties)):
+            best += 1
+            while worth(shape, values, best) != most:
+                best += 1
+    return best
+
+
+@compiled
+def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> int:
+    """The action that the target rule looks ahead with.
+
+    max: Watkins, 1989. double: van Hasselt, 2010. sarsa: Rummery and Niranjan, 1994.
+    """
+    if trial.rule == DOUBLE:
+        return greedy(shape, online)
+    if trial.rule == SARSA:
+        return epsilon_greedy(shape, target, trial.epsilon, trial)
+    return greedy(shape, target)
+
+
+@compiled
+def next_value(shape: Shape, trial: Record, target: Array, action: int, head: int) -> float:
+    """What the rule expects from the next state.
+
+    expected: van Seijen et al., 2009. mean, the value of random play: van Seijen et al., 2017.
+    """
+    if trial.rule != EXPECTED and trial.rule != MEAN:
+        return target[action, head]
+    total = 0.0
+    for other in range(size(shape.actions)):
+        total += target[other, head]
+    explored = trial.epsilon if trial.rule == EXPECTED else 1.0
+    return (1 - explored) * target[action, head] + explored * total / size(shape.actions)

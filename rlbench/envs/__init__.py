@@ -1,0 +1,1 @@
+"""Environments: finite models, compiled simulators, and adapters to Gymnasium and ALE."""

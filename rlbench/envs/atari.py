@@ -1,0 +1,108 @@
+"""Atari games from pixels, on ALE's vector environment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ale_py
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+
+from rlbench.core.jit import Array, Foreign
+from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, TRUNCATED, World
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+@dataclass(frozen=True)
+class Game:
+    rom: str
+    frame_size: tuple[int, int]
+    frame_stack: int
+    frame_skip: int
+    sticky_actions: float
+    noop_max: int
+    life_ends_episode: bool
+    max_steps: int
+
+    def open(self, copies: int, threads: int = 1, **changes: Any) -> AtariVectorEnv:
+        options: dict[str, Any] = {
+            "img_height": self.frame_size[0],
+            "img_width": self.frame_size[1],
+            "frameskip": self.frame_skip,
+            "maxpool": self.frame_skip > 1,
+            "repeat_action_probability": self.sticky_actions,
+            "noop_max": self.noop_max,
+            "max_num_frames_per_episode": self.max_steps * self.frame_skip,
+            "stack_num": 1,  # ALE pads a new stack with black; replay repeats the first frame
+            "reward_clipping": False,
+            "autoreset_mode": "SameStep",
+        }
+        return AtariVectorEnv(self.rom, copies, num_threads=threads, **options | changes)
+
+
+class AtariLanes(Foreign):
+    def __init__(self, game: Game, world: World, spare_threads: int, testing: bool) -> None:
+        """With a thread to spare, the emulators run while the agent learns."""
+        trials, lanes = world.lanes.shape
+        threads = min(lanes, max(1, spare_threads // trials))
+        self.envs = [game.open(lanes, threads) for _ in range(trials)]
+        self.overlap = spare_threads >= trials
+        self.life_ending = LIFE_LOST if game.life_ends_episode or testing else RUNNING
+        self.lives = np.zeros((trials, lanes), np.int64)
+        self.pending: dict[int, Any] = {}
+
+    def reset(self, world: World) -> None:
+        for t in np.flatnonzero(world.lanes["active"].any(axis=1)):
+            self._start(world, t)
+
+    def _start(self, world: World, t: int) -> None:
+        seeds = (world.lanes["rng"][t] >> np.uint64(33)).astype(np.int64)
+        frames, info = self.envs[t].reset(seed=seeds)
+        _fill(world.observations[t], frames)
+        self.lives[t] = info["lives"]
+
+    def step(self, world: World) -> None:
+        for t in np.flatnonzero(world.lanes["active"].any(axis=1)):
+            self.envs[t].send(world.lanes["action"][t].copy())
+            self.pending[t] = None if self.overlap else self.envs[t].recv()
+
+    def lags(self) -> bool:
+        return True
+
+    def wait(self, world: World) -> None:
+        while self.pending:
+            t, ready = self.pending.popitem()
+            frames, rewards, ended, cut, info = ready or self.envs[t].recv()
+            lanes, over = world.lanes[t], ended | cut
+            newest, width = frames.reshape(len(lanes), -1), frames[0].size
+            world.next_observations[t, :, :-width] = world.observations[t, :, width:]
+            world.next_observations[t, :, -width:] = newest
+            if over.any():
+                world.next_observations[t, over, -width:] = info["final_obs"][over].reshape(
+                    -1, width
+                )
+                _fill(world.first_observations[t], frames)
+            going_on = np.where(info["lives"] < self.lives[t], self.life_ending, RUNNING)
+            lanes["ending"] = np.where(ended, FAILED, np.where(cut, TRUNCATED, going_on))
+            lanes["reward"], self.lives[t] = rewards, info["lives"]
+            lanes["age"] += 1
+
+    def close(self) -> None:
+        self.envs.clear()
+
+    def save(self, t: int) -> dict[str, Array]:
+        return {}
+
+    def restore(self, world: World, t: int, saved: dict[str, Array]) -> bool:
+        """ALE's vector environment can't save its state, so new games begin."""
+        lanes = world.lanes[t]
+        lanes["rng"] = [
+            np.random.SeedSequence(int(s)).generate_state(1, np.uint64)[0] for s in lanes["rng"]
+        ]
+        lanes[["age", "score", "shaped_score"]] = 0
+        self._start(world, t)
+        return False
+
+
+def _fill(stacks: Array, frames: Array) -> None:
+    stacks.reshape(len(frames), -1, frames[0].size)[:] = frames.reshape(len(frames), 1, -1)

@@ -1,0 +1,55 @@
+"""Finite Markov decision processes, as tables that serve both simulation and planning."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlbench.core.jit import Array, Record, compiled, part
+from rlbench.core.random import normal, uniform
+from rlbench.core.state import record
+
+OUTCOME = record(probability="f8", reward="f8", state="i4", ending="i1", illegal="?", noisy="?")
+"""A `noisy` outcome's reward is the mean of a normal distribution with deviation 1."""
+
+
+@part
+class Model(NamedTuple):
+    outcomes: Array  # [state, action, outcome], padded with outcomes of probability 0
+    starts: Array  # the states that an episode can start in
+    start_shares: Array  # their cumulative probabilities
+
+    @classmethod
+    def of(cls, outcomes: Array, start_probabilities: Array) -> "Model":
+        starts = np.flatnonzero(start_probabilities)
+        shares = np.cumsum(start_probabilities[starts], dtype=float)
+        return cls(outcomes, starts, shares / shares[-1])
+
+    def start_probabilities(self) -> Array:
+        probabilities = np.zeros(len(self.outcomes))
+        probabilities[self.starts] = np.diff(self.start_shares, prepend=0)
+        return probabilities
+
+    def blank_state(self) -> Array:
+        return np.zeros(1, np.int32)
+
+    @compiled
+    def start(self, lane: Record, state: Array, observation: Array) -> None:
+        share, low, high = uniform(lane), 0, len(self.starts) - 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if self.start_shares[middle] <= share else (low, middle)
+        observation[0] = state[0] = self.starts[low]
+
+    @compiled
+    def move(self, lane: Record, state: Array, observation: Array) -> None:
+        outcomes, which = self.outcomes[state[0], lane.action], 0
+        if len(outcomes) > 1:
+            rest = uniform(lane) - outcomes[0].probability
+            for other in range(1, len(outcomes)):
+                if rest >= 0 and outcomes[other].probability > 0:
+                    which = other
+                    rest -= outcomes[other].probability
+        outcome = outcomes[which]
+        observation[0] = state[0] = outcome.state
+        lane.reward = outcome.reward + normal(lane) if outcome.noisy else outcome.reward
+        lane.ending = outcome.ending

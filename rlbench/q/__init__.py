@@ -1,0 +1,1 @@
+"""Q-functions: tables, the compiled MLP and torch populations."""

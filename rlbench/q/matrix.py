@@ -1,0 +1,85 @@
+"""Small dense matrix products. Row lengths are multiples of the vector width."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlbench.core.jit import Array, compiled, kernel
+from rlbench.q import simd
+from rlbench.q.simd import WIDTH, pointer
+
+_WIDE = 2 * WIDTH
+
+
+class Matrix(NamedTuple):
+    """Element (i, j) is `origin[i * down + j * across]`."""
+
+    origin: Any
+    down: int
+    across: int
+
+
+def padded(length: int) -> int:
+    """Rounds up to 16 on every CPU, so that stored training state fits them all."""
+    return -(-length // 16) * 16
+
+
+def aligned_zeros(rows: int, columns: int, spare: int = 0) -> Array:
+    """Starts on a cache line: a vector that straddles two costs double."""
+    raw = np.zeros(rows * columns + spare + 16, np.float32)
+    skip = -raw.ctypes.data % 64 // 4
+    return raw[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def product(
+    a: Matrix, b: Any, bias: Any, floor: float, out: Any, rows: int, depth: int, columns: int
+) -> None:
+    """out = max(a @ b + bias, floor), where b is depth × columns and out is rows × columns."""
+    column = 0
+    while column + _WIDE <= columns:
+        _strip(simd.zeros(_WIDE), column, a, b, bias, floor, out, rows, depth, columns)
+        column += _WIDE
+    if column < columns:
+        _strip(simd.zeros(WIDTH), column, a, b, bias, floor, out, rows, depth, columns)
+
+
+@compiled
+def _strip(
+    like: Any,
+    column: int,
+    a: Matrix,
+    b: Any,
+    bias: Any,
+    floor: float,
+    out: Any,
+    rows: int,
+    depth: int,
+    columns: int,
+) -> None:
+    """One vector's worth of columns, four rows at a time, with the sums held in registers."""
+    for r0 in range(0, rows, 4):
+        # Past the last row, the spare sums repeat it.
+        r1, r2, r3 = min(r0 + 1, rows - 1), min(r0 + 2, rows - 1), min(r0 + 3, rows - 1)
+        a0, a1 = pointer(a.origin, r0 * a.down), pointer(a.origin, r1 * a.down)
+        a2, a3 = pointer(a.origin, r2 * a.down), pointer(a.origin, r3 * a.down)
+        sum0 = sum1 = sum2 = sum3 = simd.load(like, bias, column)
+        for k in range(depth):
+            row, i = simd.load(like, b, k * columns + column), k * a.across
+            sum0 = simd.multiply_add(a0[i], row, sum0)
+            sum1 = simd.multiply_add(a1[i], row, sum1)
+            sum2 = simd.multiply_add(a2[i], row, sum2)
+            sum3 = simd.multiply_add(a3[i], row, sum3)
+        simd.store(simd.at_least(sum0, floor), out, r0 * columns + column)
+        simd.store(simd.at_least(sum1, floor), out, r1 * columns + column)
+        simd.store(simd.at_least(sum2, floor), out, r2 * columns + column)
+        simd.store(simd.at_least(sum3, floor), out, r3 * columns + column)
+
+
+@kernel
+def transpose(source: Any, out: Any, rows: int, columns: int) -> None:
+    for i in range(0, rows, WIDTH):
+        for j in range(0, columns, WIDTH):
+            simd.transpose_square(
+                pointer(source, i * columns + j), columns, pointer(out, j * rows + i), rows
+            )

@@ -1,0 +1,143 @@
+"""The torch Q-function: any number of trials, trained as one stacked model."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlbench.core.jit import Array, Extent, Foreign, compiled
+from rlbench.core.state import TARGET, Batch, Block, Shape
+from rlbench.q.adam import adam_step, step_sizes
+from rlbench.q.architecture import ADAM_BETAS, Architecture, Weights
+from rlbench.q.matrix import padded
+from rlbench.q.torch_device import Graphed
+from rlbench.q.torch_network import Parameters, forward, losses
+
+_FEATURES_AT_ONCE = 2**24
+
+
+class Population(Foreign):
+    def __init__(
+        self,
+        net: Architecture,
+        weights: list[Weights],
+        has_target: bool,
+        device: str = "cpu",
+        mixed_precision: bool = False,
+        graphs: bool = True,
+    ) -> None:
+        self.net, self.mixed, self.shapes = net, mixed_precision, net.shapes()
+        flat = np.zeros((len(weights), padded(net.parameter_count)), np.float32)
+        for row, first in zip(flat, weights, strict=True):
+            row[: net.parameter_count] = np.concatenate([first[n].ravel() for n in self.shapes])
+        self.online = torch.tensor(flat, device=device)
+        self.target = self.online.clone() if has_target else self.online
+        self.gradient, self.mean, self.square = (torch.zeros_like(self.online) for _ in range(3))
+        self.leaves = {
+            n: v.detach().requires_grad_() for n, v in self.unflatten(self.online).items()
+        }
+        self.gradients = list(self.unflatten(self.gradient).values())
+        # On a CPU, the compiled Adam makes one pass over memory where torch's operators make eight.
+        self.host_optimiser = device == "cpu"
+
+        graphed = partial(Graphed, device=self.online.device, graphs=graphs)
+        self._online_values = graphed(partial(self.predict, self.unflatten(self.online)))
+        self._target_values = graphed(partial(self.predict, self.unflatten(self.target)))
+        self._learn, self._blend = graphed(self.learn), graphed(self.blend)
+
+    def unflatten(self, flat: Tensor) -> Parameters:
+        sizes = [math.prod(shape) for shape in self.shapes.values()]
+        pieces = flat[..., : sum(sizes)].split(sizes, dim=-1)
+        return {
+            n: p.unflatten(-1, s) for (n, s), p in zip(self.shapes.items(), pieces, strict=True)
+        }
+
+    def export(self, t: int) -> Weights:
+        return {name: v.cpu().numpy().copy() for name, v in self.unflatten(self.online[t]).items()}
+
+    def state(self, t: int) -> dict[str, Tensor]:
+        flats = {
+            "online": self.online,
+            "target": self.target,
+            "mean": self.mean,
+            "square": self.square,
+        }
+        return {
+            f"{role}.{name}": view
+            for role, flat in flats.items()
+            for name, view in self.unflatten(flat[t]).items()
+        }
+
+    def values(
+        self, shape: Shape, observations: Array | Tensor, count: Extent, weights: int, out: Array
+    ) -> None:
+        predict = self._target_values if weights == TARGET else self._online_values
+        rows = max(64, _FEATURES_AT_ONCE // (len(out) * math.prod(self.net.inputs)))
+        for first in range(0, out.shape[1], rows):
+            chunk = slice(first, first + rows)
+            out[:, chunk] = predict(observations[:, chunk]).cpu().numpy()
+
+    def fit(self, block: Block, observations: Array | Tensor, batch: Batch) -> None:
+        controls = np.zeros((len(block.trials), 5), np.float32)
+        lessons = np.zeros((*batch.samples.shape, 2), np.float32)
+        _pack(block.trials, batch.samples, controls, lessons)
+        results = self._learn(observations, lessons, batch.targets, controls).cpu().numpy()
+        block.trials["loss"], batch.samples["error"] = results[:, 0], results[:, 1:]
+        if self.host_optimiser:
+            flats = self.online, self.gradient, self.mean, self.square
+            _adam_steps(block.trials, *(flat.numpy() for flat in flats))
+
+    def sync(self, block: Block) -> None:
+        self._blend((block.trials["tau"] * block.trials["syncing"]).astype(np.float32))
+
+    # The rest runs inside CUDA graphs: no branch on a tensor's value, and no copy to the host.
+
+    @torch.no_grad()
+    def predict(self, weights: Parameters, observations: Tensor) -> Tensor:
+        return forward(self.net, weights, observations, self.mixed)
+
+    def learn(
+        self, observations: Tensor, lessons: Tensor, targets: Tensor, controls: Tensor
+    ) -> Tensor:
+        """Returns each trial's loss, followed by its samples' errors."""
+        actions, importance = lessons.unbind(dim=2)
+        values = forward(self.net, self.leaves, observations, self.mixed)
+        taken = actions.long()[..., None, None].expand(-1, -1, 1, self.net.heads)
+        each, errors = losses(values.gather(2, taken).squeeze(2), targets, controls[:, 0])
+        loss = (importance * each).mean(dim=1, keepdim=True)
+        # A sum over trials leaves each one's gradient as it would be alone.
+        gradients = torch.autograd.grad(loss.sum(), list(self.leaves.values()))
+        with torch.no_grad():
+            torch._foreach_copy_(self.gradients, gradients)
+            if not self.host_optimiser:
+                self._adam(*controls[:, 1:, None].unbind(dim=1))
+            return torch.cat([loss, errors], dim=1)
+
+    def _adam(self, learning: Tensor, rate: Tensor, epsilon: Tensor, max_norm: Tensor) -> None:
+        gradient = torch.where(learning > 0, self.gradient, 0)
+        gradient *= (max_norm / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
+        self.mean.lerp_(gradient, learning * (1 - ADAM_BETAS[0]))
+        self.square.lerp_(gradient.square(), learning * (1 - ADAM_BETAS[1]))
+        self.online.addcdiv_(self.mean * (learning * rate), self.square.sqrt() + epsilon, value=-1)
+
+    def blend(self, tau: Tensor) -> Tensor:
+        return self.target.lerp_(self.online, tau[:, None])
+
+
+@compiled
+def _pack(trials: Array, samples: Array, controls: Array, lessons: Array) -> None:
+    for t in range(len(trials)):
+        trial, row = trials[t], controls[t]
+        row[0], row[1], row[4] = trial.huber_delta, trial.learning, trial.max_gradient_norm
+        row[2], row[3] = step_sizes(trial)
+        for i in range(samples.shape[1]):
+            lessons[t, i, 0], lessons[t, i, 1] = samples[t, i].action, samples[t, i].weight
+
+
+@compiled
+def _adam_steps(trials: Array, weights: Array, gradient: Array, mean: Array, square: Array) -> None:
+    for t in range(len(trials)):
+        if trials[t].learning:
+            adam_step(trials[t], weights[t], gradient[t], mean[t], square[t])

@@ -1,0 +1,137 @@
+"""Puts the parts of a block together: world, Q-function and memory."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from rlbench.config import schema
+from rlbench.core.jit import extent, fixed
+from rlbench.core.loop import Memory, QFunction
+from rlbench.core.online import Latest, Rollout
+from rlbench.core.random import Purpose, seeds
+from rlbench.core.replay import SAMPLINGS, ForeignReplay, HostStore, Ledger, Replay
+from rlbench.core.state import Shape, World, new_batch, new_observations, new_world
+from rlbench.envs.spaces import Encoding
+from rlbench.q.architecture import Architecture, Weights
+from rlbench.q.mlp import Mlp
+from rlbench.q.table import Table, TwinTables
+from rlbench.study.design import Design
+
+
+class StoredQ(QFunction, Protocol):
+    def export(self, t: int) -> Weights:
+        """A copy of the weights that the trial acts on."""
+
+    def state(self, t: int) -> dict[str, Any]:
+        """Writable views of everything that the trial's training has changed."""
+
+
+def make_world(
+    encoding: Encoding, actions: int, net: Architecture | None, trials: int, lanes: int
+) -> World:
+    # A table's step is so short that a loop over a run-time number of actions would dominate it.
+    choices = fixed(actions) if net is None and actions <= 8 else actions
+    heads = extent(net.heads if net else 1)
+    shape = Shape(extent(trials), extent(lanes), extent(encoding.features), choices, heads)
+    world = new_world(shape, encoding.dtype, np.float64 if net is None else np.float32)
+    world.lanes["promised"] = -1
+    return world
+
+
+def q_from_weights(
+    net: Architecture | None,
+    weights: list[Weights],
+    backend: str,
+    device: str = "cpu",
+    rows: int = 64,
+    has_target: bool = False,
+    mixed_precision: bool = False,
+) -> StoredQ:
+    if net is None:
+        return Table(np.stack([trial["table"] for trial in weights]))
+    if backend == "compiled":
+        return Mlp.of(net, weights, rows, has_target)
+    from rlbench.q.torch_population import Population
+
+    return Population(net, weights, has_target, device, mixed_precision)
+
+
+def make_q(designs: Sequence[Design], trial_seeds: Sequence[int], device: str) -> StoredQ:
+    first = designs[0]
+    algo, net = first.config.algo, first.net
+    if isinstance(algo, schema.Tabular):
+        table = np.full((1, *first.encoding.shape, first.actions), _initial_value(first, algo))
+        if algo.rule == "double":
+            return TwinTables(np.stack([table, table], axis=1), np.zeros(1, np.int64))
+        return Table(table)
+    assert net is not None and isinstance(algo, schema.Network)
+    weights = [net.initial_weights(seeds(seed, Purpose.WEIGHTS)) for seed in trial_seeds]
+    has_target = isinstance(algo, schema.Replaying) and bool(algo.target_sync)
+    mixed = device != "cpu" if algo.mixed_precision == "auto" else algo.mixed_precision
+    return q_from_weights(net, weights, first.backend, device, algo.batch_size, has_target, mixed)
+
+
+def _initial_value(design: Design, algo: schema.Tabular) -> float:
+    if algo.initial_value != "optimistic":
+        return algo.initial_value
+    from rlbench.envs.grid import BONUS
+
+    env, reward = design.config.env, design.config.reward
+    assert isinstance(env, schema.Maze)
+
+    def shaped(amount: float) -> float:
+        return max(0.0, min((amount + reward.step) * reward.scale, reward.clip or np.inf))
+
+    return shaped(env.rewards.goal) + shaped(env.rewards.bonus) * np.sum(design.task.grid == BONUS)
+
+
+def make_memory(design: Design, world: World, store_device: str) -> Memory:
+    algo = design.config.algo
+    if isinstance(algo, schema.Parallel):
+        return Rollout.of(world, algo.rollout, algo.batch_size, algo.epochs)
+    if not isinstance(algo, schema.Replaying):
+        return Latest.of(world)
+    stack, count, features = extent(design.frame_stack), algo.batch_size, design.encoding.features
+    sampling = SAMPLINGS.index(algo.replay.replace("ized", "ised"))
+    ledger, batch = (
+        Ledger.of(world, algo.buffer_size, count, stack, sampling),
+        new_batch(world, count),
+    )
+    shape = (len(world.lanes), design.replay_slots, features // design.frame_stack)
+    if store_device == "cpu":
+        store = HostStore(np.zeros(shape, design.encoding.dtype), stack)
+        return Replay(ledger, store, batch, *(new_observations(world, count) for _ in range(2)))
+    from rlbench.q.torch_device import DeviceStore
+
+    frames = DeviceStore(shape, design.encoding.dtype, store_device)
+    return ForeignReplay(
+        ledger, frames, batch, *(frames.new_observations(count, features) for _ in range(2))
+    )
+
+
+def population_key(design: Design) -> tuple[object, ...]:
+    """Trials can train as one stacked model if they agree on this."""
+    config, algo = design.config, design.config.algo
+    shapes = {
+        "family",
+        "batch_size",
+        "envs",
+        "mixed_precision",
+        "buffer_size",
+        "replay",
+        "rollout",
+        "epochs",
+    }
+    return (
+        design.net,
+        design.device,
+        config.threads,
+        config.env.model_dump_json(),
+        algo.model_dump_json(include=shapes),
+        isinstance(algo, schema.Replaying) and bool(algo.target_sync),
+        config.eval.episodes,
+        config.eval.interim_episodes,
+        config.eval.epsilon,
+        config.checkpoint.every_seconds,
+    )

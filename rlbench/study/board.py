@@ -1,0 +1,36 @@
+"""Shared memory through which workers show their progress and learn that they should stop."""
+
+from pathlib import Path
+
+import numpy as np
+
+DONE, STEPS, RECENT_RETURN = range(3)
+
+
+class Stopped(Exception):
+    """The user has asked the study to stop."""
+
+
+class Board:
+    """A row for each trial, and a last one for the stop flag. Each process maps the same file."""
+
+    def __init__(self, path: Path, trials: int, is_new: bool = True) -> None:
+        self._arguments = path, trials, False
+        cells = np.memmap(path, float, "w+" if is_new else "r+", shape=(trials + 1, 3))
+        self.rows, self._flag = np.asarray(cells[:-1]), np.asarray(cells[-1])
+        if is_new:
+            self.rows[:, RECENT_RETURN] = np.nan
+
+    def __reduce__(self) -> tuple[type["Board"], tuple[Path, int, bool]]:
+        return Board, self._arguments
+
+    def stop(self) -> None:
+        self._flag[0] = 1
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._flag[0])
+
+    def poll(self) -> None:
+        if self.stopping:
+            raise Stopped

@@ -1,0 +1,124 @@
+"""Everything that one trial needs to go on exactly, as named arrays in an .npz file."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlbench.core.jit import Array, size
+from rlbench.core.loop import Memory
+from rlbench.core.online import Rollout
+from rlbench.core.replay import Replay
+from rlbench.core.state import EPISODE, Block
+from rlbench.envs.task import Lanes
+from rlbench.errors import UserError
+from rlbench.study.assembly import StoredQ
+from rlbench.study.folder import FORMAT, atomic
+from rlbench.study.trial import History
+
+_PIECE_BYTES = 2**26
+RESTARTED = "Resumed from the start of an episode, since this environment's state can't be saved."
+
+
+class Parts(NamedTuple):
+    block: Block
+    env: Lanes
+    memory: Memory
+    q: StoredQ
+
+
+def _views(parts: Parts, t: int) -> dict[str, Any]:
+    """Arrays or tensors that alias the trial's state."""
+    world, memory = parts.block.world, parts.memory
+    views = {
+        "trial": parts.block.trials[t : t + 1],
+        "lanes": world.lanes[t],
+        "observations": world.observations[t],
+        **_prefixed("q", parts.q.state(t)),
+    }
+    if isinstance(memory, Rollout):
+        names = ("observations", "next_observations", "continued", "order")
+        kept = {name: getattr(memory, name)[t] for name in names}
+        views |= _prefixed("rollout", kept | {"samples": memory.batch.samples[t]})
+    if isinstance(memory, Replay):
+        kept = {name: getattr(memory.ledger, name)[t] for name in ("slots", "rings", "priorities")}
+        views |= _prefixed("replay", kept)
+    return views
+
+
+def _frames(memory: Memory, t: int) -> dict[str, Any]:
+    """The part of the replay's store that is in use, in pieces small enough to copy."""
+    if not isinstance(memory, Replay):
+        return {}
+    ledger, frames = memory.ledger, memory.store.frames[t]
+    rows = max(1, _PIECE_BYTES // (frames.shape[1] * frames.itemsize))
+    pieces = {}
+    for lane, used in enumerate(ledger.rings["used"][t].tolist()):
+        first, count = lane * ledger.length, min(used + size(ledger.stack), ledger.length)
+        for start in range(first, first + count, rows):
+            pieces[f"frames/{start}"] = frames[start : min(start + rows, first + count)]
+    return pieces
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def save(path: Path, parts: Parts, t: int, history: History) -> None:
+    arrays = {
+        "format": np.array(FORMAT),
+        "episodes": history.all_episodes(),
+        "tests": np.array(history.tests, float).reshape(-1, 4),
+        "test_clock": np.array(history.test_clock),
+        "note": np.array(history.note),
+        **_prefixed("best", history.best),
+        **_prefixed("env", parts.env.save(t)),
+        **_views(parts, t),
+        **_frames(parts.memory, t),
+    }
+    # Unlike np.savez, this holds only one piece of a GPU's replay on the host at a time.
+    with atomic(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                on_host = array if isinstance(array, np.ndarray) else array.cpu().numpy()
+                np.lib.format.write_array(member, on_host, allow_pickle=False)
+
+
+def restore(path: Path, parts: Parts, t: int) -> History:
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            for name, view in _views(parts, t).items():
+                _assign(view, saved[name])
+            for name, view in _frames(parts.memory, t).items():
+                _assign(view, saved[name])
+
+            def under(prefix: str) -> dict[str, Array]:
+                return {n.removeprefix(prefix): saved[n] for n in saved if n.startswith(prefix)}
+
+            exact = parts.env.restore(parts.block.world, t, under("env/"))
+            return History(
+                [saved["episodes"].astype(EPISODE)],
+                [
+                    (int(step), int(episode), *rest)
+                    for step, episode, *rest in saved["tests"].tolist()
+                ],
+                under("best/"),
+                saved["test_clock"].tolist(),
+                str(saved["note"]) if exact else RESTARTED,
+            )
+    except (zipfile.BadZipFile, KeyError, EOFError) as error:
+        raise UserError(
+            f"{path} is damaged ({error}). Delete it to train that trial afresh."
+        ) from None
+
+
+def _assign(view: Any, saved: Array) -> None:
+    if not isinstance(view, np.ndarray):
+        view.copy_(view.new_tensor(saved))
+    elif saved.dtype.names:  # by name, so that a later version may add or move fields
+        for name in saved.dtype.names:
+            _assign(view[name], saved[name])
+    else:
+        view[...] = saved

@@ -1,0 +1,183 @@
+"""What a configuration needs and where it will run, settled before any trial trains."""
+
+import math
+from dataclasses import dataclass
+
+from rlbench.config import schema
+from rlbench.config.schema import Config
+from rlbench.core.replay import SLOT, ring_length
+from rlbench.envs.spaces import Encoding, state_count
+from rlbench.envs.task import Task
+from rlbench.errors import UserError
+from rlbench.q.architecture import Architecture
+from rlbench.study.tasks import task_for
+
+MAX_TABLE_ENTRIES = 2**28
+
+_NATURE_CONV = ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0))
+_SMALL_CONV = ((32, 3, 1, 1), (32, 3, 1, 1))
+_WORTH_A_GPU = 5e7  # weights × batch size: a core then needs milliseconds for one update
+
+
+@dataclass(frozen=True)
+class Design:
+    config: Config
+    encoding: Encoding
+    actions: int
+    first_action: int
+    net: Architecture | None
+    backend: str  # compiled or torch
+    device: str  # cpu, cuda (any of them) or cuda:N
+    frame_stack: int
+    compiled_env: bool
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.config.env)
+
+    @property
+    def releases_the_gil(self) -> bool:
+        return self.backend == "compiled" and self.compiled_env
+
+    @property
+    def replay_slots(self) -> int:
+        algo = self.config.algo
+        if not isinstance(algo, schema.Replaying):
+            return 0
+        return algo.envs * ring_length(algo.buffer_size, algo.envs, self.frame_stack)
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.replay_slots * self._observation_bytes // self.frame_stack
+
+    @property
+    def _observation_bytes(self) -> int:
+        return self.encoding.features * self.encoding.dtype().itemsize
+
+    @property
+    def host_bytes(self) -> int:
+        """One trial's memory, apart from its replay frames and its network."""
+        algo = self.config.algo
+        if isinstance(algo, schema.Replaying):
+            trees = 0 if algo.replay in ("uniform", "consecutive") else 32
+            rows = 2 * algo.batch_size + 3 * algo.envs
+            return self.replay_slots * (SLOT.itemsize + trees) + rows * (
+                self._observation_bytes + 64
+            )
+        if isinstance(algo, schema.Parallel):
+            return 2 * (algo.rollout + 2) * algo.envs * (self._observation_bytes + 64)
+        return 32 * self.encoding.shape[0] * self.actions
+
+    @property
+    def network_bytes(self) -> int:
+        """Weights, target, gradient, moments and scratch; then activations and their gradients."""
+        algo, net = self.config.algo, self.net
+        if net is None or not isinstance(algo, schema.Network):
+            return 0
+        cells = sum(map(math.prod, net.feature_maps())) + sum(net.widths) + 2 * net.heads**2
+        return 4 * (8 * net.parameter_count + 4 * algo.batch_size * cells)
+
+    @property
+    def total_bytes(self) -> int:
+        return self.host_bytes + self.frame_bytes + self.network_bytes
+
+
+def design(config: Config) -> Design:
+    task, algo = task_for(config.env), config.algo
+    encoding = Encoding(task.observations, tabular=not isinstance(algo, schema.Network))
+    actions, net = int(task.actions.n), None
+    if isinstance(algo, schema.Network):
+        net = _architecture(algo, encoding, actions)
+    elif isinstance(algo, schema.Planner):
+        _check_planner(config, task)
+    else:
+        _check_table(config, task, algo)
+    backend, device = _placement(config, net)
+    first, is_compiled = int(task.actions.start), task.dynamics is not None
+    return Design(
+        config, encoding, actions, first, net, backend, device, task.frame_stack, is_compiled
+    )
+
+
+def _env_name(config: Config) -> str:
+    return (
+        f"env.id={config.env.id}"
+        if isinstance(config.env, schema.Gym)
+        else f"env={config.env.name}"
+    )
+
+
+def _check_planner(config: Config, task: Task) -> None:
+    if task.model is None:
+        raise UserError(
+            f"algo={config.algo.name} needs a known model, which {_env_name(config)} doesn't have. "
+            "Use a learner such as algo=dqn, or env=maze, taxi, cliff or frozenlake."
+        )
+    if config.reward.by_time or config.reward.bonus:
+        raise UserError(
+            f"reward={config.reward.name} depends on time, which algo={config.algo.name} can't see. "
+            "Use reward=default, or a learner such as algo=q_learning."
+        )
+
+
+def _check_table(config: Config, task: Task, algo: schema.Tabular) -> None:
+    states = state_count(task.observations)
+    if states is None or states * int(task.actions.n) > MAX_TABLE_ENTRIES:
+        problem = "continuous observations" if states is None else "too many states for one"
+        raise UserError(
+            f"algo={algo.name} keeps a table, and {_env_name(config)} has {problem}. Use algo=dqn."
+        )
+    if algo.initial_value == "optimistic" and not isinstance(config.env, schema.Maze):
+        raise UserError("algo.initial_value=optimistic is known only for mazes. Give a number.")
+
+
+def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Architecture:
+    conv = algo.conv or ()
+    if algo.conv is None and encoding.is_image:
+        conv = _NATURE_CONV if min(encoding.shape[1:]) >= 36 else _SMALL_CONV
+    if conv and not encoding.is_image:
+        raise UserError("algo.conv needs image observations. Set algo.conv=null.")
+    net = Architecture(
+        encoding.shape,
+        encoding.is_index,
+        actions,
+        algo.hidden,
+        conv,
+        encoding.input_scale,
+        algo.quantiles,
+        algo.dueling,
+        algo.layer_norm,
+    )
+    if any(min(shape) < 1 for shape in net.feature_maps()):
+        raise UserError(
+            f"algo.conv shrinks a {encoding.shape} image to nothing. Use smaller filters or strides."
+        )
+    return net
+
+
+def _placement(config: Config, net: Architecture | None) -> tuple[str, str]:
+    """Depends only on this configuration, so a trial runs the same way in any sweep."""
+    device, wants_gpu = config.device, config.device.startswith("cuda")
+    if wants_gpu and not any(gpu == device or device == "cuda" for gpu in gpus()):
+        found = f"torch sees only {', '.join(gpus())}" if gpus() else "torch sees no CUDA GPU"
+        raise UserError(f"device={device}: {found}. Use device=cpu or device=auto.")
+    if net is None or not isinstance(config.algo, schema.Network):
+        return "compiled", "cpu"
+    if config.backend == "compiled":
+        if wants_gpu or not net.is_plain_mlp:
+            raise UserError(
+                "backend=compiled covers plain dense networks on a CPU: no convolutions, dueling "
+                "heads, quantiles, layer normalisation or GPU. Use backend=auto."
+            )
+        return "compiled", "cpu"
+    is_heavy = net.parameter_count * config.algo.batch_size > _WORTH_A_GPU
+    needs_torch = config.backend == "torch" or not net.is_plain_mlp
+    if device == "auto":
+        device = "cuda" if (needs_torch or is_heavy) and gpus() else "cpu"
+    return ("torch" if needs_torch or device != "cpu" else "compiled"), device
+
+
+def gpus() -> list[str]:
+    from rlbench.q import torch_device
+
+    return torch_device.gpus()

@@ -1,0 +1,243 @@
+"""A study's folder. It is the record; MLflow and the report are views of it."""
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import yaml
+from pyarrow import parquet
+
+from rlbench.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+OUTPUTS = Path("outputs")
+COUNTS = ("steps", "episodes", "updates", "target_syncs")
+_COLUMNS = (*COUNTS, "train_seconds", "eval_return", "eval_length", "optimal_return")
+
+Columns = Mapping[str, np.ndarray[Any, Any]]
+Result = dict[str, Any]
+
+
+@contextlib.contextmanager
+def atomic(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+    """Writes under a hidden name, then renames: a reader sees the old file or all of the new."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and re.match(r"[=+@\t\r]|-(?![\d.e+-]+$)", cell)
+        return f"'{cell}" if is_formula else cell
+
+    words = table.select_dtypes(exclude="number").columns
+    safe = table.assign(**{column: table[column].map(as_text) for column in words})
+    write_text(path, safe.to_csv(index=False))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A configuration, as its study lists it."""
+
+    number: int
+    swept: dict[str, Any]
+    seeds: list[int]
+    first_trial: int
+
+    @property
+    def trials(self) -> range:
+        return range(self.first_trial, self.first_trial + len(self.seeds))
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.swept.items())
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @classmethod
+    def claim(cls, out: str | None, name: str) -> "Folder":
+        """Makes the folder. Of commands that race for one, exactly one gets it."""
+        if out is not None:
+            path = Path(out).expanduser().absolute()
+            path.mkdir(parents=True, exist_ok=True)
+            taken = sorted(p.name for p in path.iterdir() if p.name in _OUR_NAMES)
+            if "study.json" in taken:
+                raise UserError(
+                    f"out={out} already holds a study. Choose another folder, "
+                    f"or continue that study with `rlbench resume`."
+                )
+            if taken:
+                raise UserError(
+                    f"out={out} already holds {taken[0]}, which a study would replace. Choose another folder."
+                )
+            return cls(path)
+        OUTPUTS.mkdir(exist_ok=True)
+        stem, attempt = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}", 1
+        while True:
+            path = OUTPUTS.absolute() / (stem if attempt == 1 else f"{stem}_{attempt}")
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                return cls(path)
+            attempt += 1
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Folder":
+        folder = cls(Path(path).expanduser().absolute())
+        if not (folder.path / "study.json").is_file():
+            raise UserError(f"{path} isn't a study's folder: it has no study.json.")
+        if folder.manifest["format"] > FORMAT:
+            raise UserError(f"{path} was stored by a newer rlbench. Upgrade to open it.")
+        return folder
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return _read_json(self.path / "study.json")
+
+    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        write_text(self.path / "study.json", json.dumps({"format": FORMAT, **manifest}, indent=1))
+        self.__dict__.pop("manifest", None)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        entries, first = [], 0
+        for number, listed in enumerate(self.manifest["configurations"]):
+            entries.append(Entry(number, listed["swept"], listed["seeds"], first))
+            first += len(listed["seeds"])
+        return entries
+
+    @property
+    def swept_keys(self) -> list[str]:
+        return list(self.entries[0].swept)
+
+    @property
+    def trial_count(self) -> int:
+        return self.entries[-1].trials.stop
+
+    def entry_of(self, trial: int) -> Entry:
+        for entry in self.entries:
+            if trial in entry.trials:
+                return entry
+        raise UserError(f"trial={trial}: this study has trials 0 to {self.trial_count - 1}.")
+
+    def file(self, kind: str, number: int) -> Path:
+        return self.path / kind / f"{number:06}.{_SUFFIXES[kind]}"
+
+    def make_parts(self) -> None:
+        for kind in _SUFFIXES:
+            (self.path / kind).mkdir(exist_ok=True)
+
+    def config(self, number: int) -> dict[str, Any]:
+        return yaml.load(self.file("configs", number).read_bytes(), yaml.CSafeLoader)
+
+    def write_config(self, number: int, config: Mapping[str, Any]) -> None:
+        text = yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+        write_text(self.file("configs", number), text)
+
+    def table(self, kind: str, trial: int) -> Columns:
+        """A trial's `curves` or `tests`; empty if it has none yet."""
+        try:
+            table = parquet.ParquetFile(self.file(kind, trial)).read(use_threads=False)
+        except FileNotFoundError:
+            return {}
+        return {
+            name: column.to_numpy()
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        }
+
+    def write_table(self, kind: str, trial: int, columns: Columns) -> None:
+        table = pa.table({name: np.ascontiguousarray(column) for name, column in columns.items()})
+        whole = [name for name, column in columns.items() if column.dtype.kind == "i"]
+        with atomic(self.file(kind, trial)) as file:
+            parquet.write_table(
+                table,
+                file,
+                use_dictionary=False,
+                write_statistics=False,
+                store_schema=False,
+                column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+            )
+
+    def result(self, trial: int) -> Result:
+        """A trial that has yet to start counts as stopped."""
+        path = self.file("trials", trial)
+        return _read_json(path) if path.exists() else {"status": "stopped"}
+
+    def write_result(self, trial: int, result: Result) -> None:
+        known = {key: value for key, value in result.items() if value == value}
+        write_text(self.file("trials", trial), json.dumps(known))
+
+    def results(self, entries: Sequence[Entry] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [
+            {
+                "trial": trial,
+                "configuration": entry.number,
+                "seed": seed,
+                **entry.swept,
+                **self.result(trial),
+            }
+            for entry in entries or self.entries
+            for trial, seed in zip(entry.trials, entry.seeds, strict=True)
+        ]
+        table = pd.DataFrame(rows)
+        first = ["trial", "configuration", "seed", "status", *self.swept_keys, *_COLUMNS]
+        last = ["error"] if "error" in table else []
+        return table.reindex(columns=[*first, *(c for c in table if c not in first + last), *last])
+
+
+_SUFFIXES = {
+    "configs": "yaml",
+    "trials": "json",
+    "curves": "parquet",
+    "tests": "parquet",
+    "policies": "safetensors",
+    "checkpoints": "npz",
+}
+_OUR_NAMES = {
+    *_SUFFIXES,
+    "study.json",
+    "results.csv",
+    "ranking.csv",
+    "report.html",
+    "plots",
+    "inputs",
+}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from None

@@ -1,0 +1,71 @@
+"""Trained policies: plain weights with a description, so opening one runs no stored code."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from rlbench.core.jit import Array
+from rlbench.core.state import ACTING
+from rlbench.envs import spaces
+from rlbench.errors import UserError
+from rlbench.q.architecture import Architecture, Weights
+from rlbench.study.assembly import make_world, q_from_weights
+from rlbench.study.design import Design
+from rlbench.study.folder import FORMAT, atomic
+
+
+def write_policy(path: Path, design: Design, weights: Weights) -> None:
+    description = {
+        "format": FORMAT,
+        "observations": spaces.describe(design.encoding.space),
+        "actions": design.actions,
+        "first_action": design.first_action,
+        "network": design.net and dataclasses.asdict(design.net),
+    }
+    with atomic(path) as file:
+        file.write(safetensors.numpy.save(weights, {"rlbench": json.dumps(description)}))
+
+
+class Policy:
+    """The greedy policy of one trial, on the CPU."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                self.weights: Weights = {name: file.get_tensor(name) for name in file.keys()}
+                stored = json.loads(file.metadata()["rlbench"])
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{path} is damaged: {error}.") from None
+        net = stored["network"] and Architecture(
+            **{k: _tuples(v) for k, v in stored["network"].items()}
+        )
+        self._first_action = stored["first_action"]
+        self._encoding = spaces.Encoding(spaces.restore(stored["observations"]), tabular=not net)
+        self._world = make_world(self._encoding, stored["actions"], net, 1, 1)
+        self.q = q_from_weights(
+            net, [self.weights], "torch" if net and not net.is_plain_mlp else "compiled"
+        )
+
+    def q_values(self, observation: Any) -> Array:
+        """One value for each action."""
+        world, encoded = self._world, self._encoding.encode(observation)
+        if np.size(encoded) != self._encoding.features:
+            raise ValueError(f"expected one observation from {self._encoding.space}")
+        world.observations[0, 0] = encoded
+        self.q.values(world.shape, world.observations, world.shape.lanes, ACTING, world.values)
+        return world.values[0, 0].mean(axis=1)
+
+    def act(self, observation: Any) -> int:
+        """An action for the Gymnasium environment."""
+        if "actions" in self.weights:  # a planner has settled ties so that episodes end
+            return int(self.weights["actions"][self._encoding.encode(observation)])
+        return int(self.q_values(observation).argmax()) + self._first_action
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,171 @@
+"""From an `env` config to its task."""
+
+import functools
+import importlib
+import warnings
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rlbench import planning
+from rlbench.config import schema
+from rlbench.core.jit import Array
+from rlbench.core.state import FAILED, SUCCEEDED, World
+from rlbench.envs import toy_text
+from rlbench.envs.cartpole import CartPole
+from rlbench.envs.gym_adapter import GymLanes
+from rlbench.envs.spaces import describe
+from rlbench.envs.task import Lanes, Task, Use
+from rlbench.errors import UserError, suggest
+
+GYM_STEP_CAP = 10_000
+
+_tasks: dict[str, Task] = {}
+_MOST_KEPT = 16
+
+
+def task_for(env: schema.Env) -> Task:
+    key = env.model_dump_json()
+    task = _tasks.get(key) or _build(env)
+    if len(_tasks) >= _MOST_KEPT:
+        _tasks.clear()
+    _tasks[key] = task
+    return task
+
+
+def forget_tasks() -> None:
+    """A maze file or a registered environment may have changed since the last study."""
+    _tasks.clear()
+
+
+@functools.lru_cache(_MOST_KEPT)
+def optimal_return(task: Task) -> float:
+    return np.nan if task.model is None else planning.optimal_return(task.model, task.max_steps)
+
+
+def _build(env: schema.Env) -> Task:
+    match env:
+        case schema.Maze():
+            return _maze(env)
+        case schema.Taxi():
+            return Task.finite(toy_text.taxi(env.map != "v4", env.rainy), env.max_steps)
+        case schema.Cliff():
+            model = toy_text.cliff(env.slippery)
+            return Task.finite(model, env.max_steps, has_own_limit=False)
+        case schema.FrozenLake():
+            model = toy_text.frozen_lake(env.size, env.slippery)
+            return Task.finite(model, env.max_steps or 25 * env.size)
+        case schema.CartPole():
+            high = np.array([4.8, np.inf, np.radians(24), np.inf], np.float32)
+            limit = env.max_steps or (200 if env.version in ("v0", 0) else 500)
+            return Task.simulated(CartPole(), spaces.Box(-high, high), 2, limit)
+        case schema.Atari():
+            return _atari(env)
+        case schema.Gym():
+            return _gym(env)
+
+
+def _floor_plan(env: schema.Maze) -> Array:
+    from rlbench.envs import grid, maze_file
+
+    if env.size is None and (env.loops or env.holes or env.bonuses):
+        raise UserError(
+            "env.loops, env.holes and env.bonuses shape a generated maze. Set env.size."
+        )
+    if env.file is not None:
+        if env.size is not None:
+            raise UserError("env.file and env.size each give a maze. Set one of them to null.")
+        return maze_file.read(
+            Path(env.file).expanduser(), env.symbols.model_dump(), env.start, env.goal
+        )
+    if env.size is not None:
+        plan = grid.generate(env.size, env.seed, env.loops, env.holes, env.bonuses)
+    else:
+        layouts = {file.stem: file for file in maze_file.LAYOUTS.glob("*.txt")}
+        if env.layout not in layouts:
+            raise UserError(
+                f"env.layout={env.layout}: no such layout. {suggest(env.layout, layouts)}"
+            )
+        plan = maze_file.read(layouts[env.layout])
+    return maze_file.mark(plan, env.start, env.goal)
+
+
+def _maze(env: schema.Maze) -> Task:
+    from rlbench.envs import maze
+
+    plan = _floor_plan(env)
+    limit = env.max_steps or maze.step_limit(plan)
+    hole = -limit if env.rewards.hole is None else env.rewards.hole
+    rewards = maze.Rewards(**env.rewards.model_dump() | {"hole": hole})
+    return Task.finite(maze.build(plan, rewards, env.slip), limit, has_own_limit=False, grid=plan)
+
+
+def atari_game(env: schema.Atari) -> Any:
+    from ale_py import roms
+
+    from rlbench.envs.atari import Game
+
+    names = {rom.replace("_", ""): rom for rom in roms.get_all_rom_ids()}
+    rom = names.get(env.game.lower().replace("_", ""))
+    if rom is None:
+        raise UserError(f"env.game={env.game}: no such game. {suggest(env.game, names.values())}")
+    return Game(rom, **env.model_dump(exclude={"name", "game"}))
+
+
+def _atari(env: schema.Atari) -> Task:
+    from rlbench.envs.atari import AtariLanes
+
+    game = atari_game(env)
+
+    def make(world: World, use: Use) -> Lanes:
+        return AtariLanes(game, world, use.spare_threads, use.testing)
+
+    frames = spaces.Box(0, 255, (env.frame_stack, *env.frame_size), np.uint8)
+    actions = game.open(1).single_action_space
+    return Task(
+        frames,
+        actions,
+        env.max_steps,
+        make,
+        has_lives=True,
+        frame_stack=env.frame_stack,
+        test_lanes=10,
+    )
+
+
+def open_gym(env: schema.Gym, **options: Any) -> gymnasium.Env[Any, Any]:
+    if env.id.startswith("ALE/"):
+        importlib.import_module("ale_py")
+    limit = {"max_episode_steps": env.max_steps} if env.max_steps else {}
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        made = gymnasium.make(env.id, disable_env_checker=True, **limit | env.kwargs | options)
+    return made
+
+
+def _gym(env: schema.Gym) -> Task:
+    try:
+        with open_gym(env) as sample:
+            observations, actions = sample.observation_space, sample.action_space
+            own_limit = sample.spec.max_episode_steps if sample.spec else None
+    except Exception as error:  # the user's own code may raise anything
+        cause = " ".join(
+            str(error).partition(" was raised from the environment creator")[0].split()
+        )
+        raise UserError(f"env.id={env.id}: {cause or type(error).__name__}") from error
+    if not isinstance(actions, spaces.Discrete):
+        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        raise UserError(
+            f"env.id={env.id} has {kind} actions, and Q-learning needs one Discrete choice. "
+            "Wrap it to offer a few fixed actions, and give env.id=module:Name-v0."
+        )
+    describe(observations)
+    limit = own_limit or GYM_STEP_CAP
+    ending = FAILED if env.termination == "failure" else SUCCEEDED
+
+    def make(world: World, use: Use) -> Lanes:
+        return GymLanes(lambda: open_gym(env, max_episode_steps=limit), use.encoding, ending, world)
+
+    return Task(observations, actions, limit, make, has_own_limit=bool(own_limit), test_lanes=10)
