@@ -21,6 +21,7 @@ eval:
   interim_episodes: 10  # in each test during training; at most eval.episodes
   epsilon: 0.0  # chance of a random action in tests
   keep: last  # the weights to keep: last, or best in the tests during training
+  threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
 
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration

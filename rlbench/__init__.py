@@ -1,0 +1,31 @@
+"""Fast parameter studies of Q-learning and its deep variants."""
+
+import gymnasium
+
+from rlbench.api import (
+    Interrupted,
+    Study,
+    StudyWarning,
+    compare,
+    evaluate,
+    load,
+    log,
+    resume,
+    train,
+)
+from rlbench.errors import UserError
+
+__all__ = [
+    "Interrupted",
+    "Study",
+    "StudyWarning",
+    "UserError",
+    "compare",
+    "evaluate",
+    "load",
+    "log",
+    "resume",
+    "train",
+]
+
+gymnasium.register("rlbench/Maze-v0", "rlbench.registered:maze")

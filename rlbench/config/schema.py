@@ -245,6 +245,7 @@ class Evaluation(Section):
     interim_episodes: Annotated[int, Field(ge=1, le=10_000_000)]
     epsilon: Share
     keep: Literal["last", "best"]
+    threshold: Number | None
 
 
 class Checkpoint(Section):

@@ -4,11 +4,12 @@ Hydra composes once for each choice of groups. Plain values are then set on that
 some fifty times quicker than composing again, and gives the same config.
 """
 
+import contextlib
 import itertools
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -21,7 +22,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlbench.config.catalogue import BUILT_IN, GROUPS, Catalogue
 from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, read_axis
@@ -118,8 +119,18 @@ def with_tuned_env(settings: Sequence[Setting]) -> list[Setting]:
     ]
 
 
-def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
+@contextlib.contextmanager
+def as_user_error() -> Iterator[None]:
     try:
+        yield
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} has no default. Give it a value.") from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
+        raise UserError(" ".join(str(error).partition("Config search path")[0].split())) from None
+
+
+def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
+    with as_user_error():
         composer = Composer(catalogue)
         axes = composer.axes(lines)
         count = math.prod(len(axis.settings) for axis in axes)
@@ -129,8 +140,6 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
         else:
             choices = itertools.product(*(axis.settings for axis in axes))
             jobs = [(settings, validate(composer.compose(settings))) for settings in choices]
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
-        raise UserError(" ".join(str(error).partition("Config search path")[0].split())) from None
     _check_size(sum(config.seeds for _, config in jobs))
     return _gather_seeds(jobs, [axis.key for axis in axes if axis.swept and axis.key != "seed"])
 

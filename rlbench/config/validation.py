@@ -1,12 +1,14 @@
 """Checks a composed config against the schema, and words what is wrong in one line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from rlbench.config.schema import Config
+from rlbench.config.schema import Config, Env, Section
 from rlbench.errors import UserError, suggest
+
+Schema = TypeVar("Schema", bound=Section)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -45,8 +47,20 @@ def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
 
 
 def validate(tree: Mapping[str, Any]) -> Config:
+    return _checked(Config, tree)
+
+
+class _EnvOnly(Section):
+    env: Env
+
+
+def validate_env(tree: Mapping[str, Any]) -> Env:
+    return _checked(_EnvOnly, {"env": tree}).env
+
+
+def _checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
     try:
-        return Config.model_validate(tree)
+        return schema.model_validate(tree)
     except ValidationError as error:
         problems = error.errors()
     key, value = _locate(tree, problems[0]["loc"])

@@ -10,6 +10,8 @@ import functools
 import hashlib
 import inspect
 import os
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -19,6 +21,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -31,6 +34,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_thread = threading.local()
 
 
 class Foreign:
@@ -62,10 +66,24 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _Dispatcher(CPUDispatcher):
+    def _compile_for_args(self, *args: Any) -> Any:
+        began = time.perf_counter()
+        try:
+            return super()._compile_for_args(*args)
+        finally:
+            _thread.compiling = getattr(_thread, "compiling", 0) + time.perf_counter() - began
+
+
+def run_time() -> float:
+    """A clock in seconds that stands still while this thread waits for the compiler."""
+    return time.perf_counter() - getattr(_thread, "compiling", 0)
+
+
 def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
     @functools.cache
     def dispatcher() -> Any:
-        made: Any = numba.njit(function, nogil=True, **_OPTIONS)
+        made = _Dispatcher(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
         try:
             made._cache = _Cache(function)
         except RuntimeError:  # nowhere to write: compile on every start

@@ -3,7 +3,6 @@
 import random
 
 import numpy as np
-from scipy import ndimage
 
 from rlbench.core.jit import Array
 from rlbench.errors import UserError
@@ -18,12 +17,28 @@ MAX_SIDE = 2048
 
 def reachable(grid: Array) -> Array:
     """The cells that an agent can stand on. Goals and holes end the walk, so they aren't."""
-    regions, _ = ndimage.label((grid == FLOOR) | (grid == START) | (grid == BONUS))
-    return regions == regions[grid == START][0]
+    return _flood(grid) & (grid != GOAL) & (grid != HOLE)
 
 
 def goal_is_reachable(grid: Array) -> bool:
-    return bool((ndimage.binary_dilation(reachable(grid)) & (grid == GOAL)).any())
+    return bool(_flood(grid)[grid == GOAL].any())
+
+
+def _flood(grid: Array) -> Array:
+    """Every cell that a walk from the start can enter."""
+    walled = np.pad(grid, 1, constant_values=WALL)
+    tiles, steps = (
+        walled.ravel().tolist(),
+        [down * walled.shape[1] + across for down, across in MOVES],
+    )
+    frontier, entered = [tiles.index(START)], bytearray(len(tiles))
+    while frontier:
+        cell = frontier.pop()
+        if tiles[cell] != WALL and not entered[cell]:
+            entered[cell] = True
+            if tiles[cell] not in (GOAL, HOLE):
+                frontier += [cell + step for step in steps]
+    return np.frombuffer(entered, bool).reshape(walled.shape)[1:-1, 1:-1]
 
 
 def generate(size: int, seed: int, loops: float = 0, holes: int = 0, bonuses: int = 0) -> Array:

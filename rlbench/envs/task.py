@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from gymnasium import spaces
 
@@ -34,41 +33,32 @@ class Use:
 @dataclass(frozen=True, eq=False)
 class Task:
     observations: Space
-    actions: spaces.Discrete
+    actions: "spaces.Discrete[Any]"
     max_steps: int
     make: Callable[[World, Use], Lanes]
     dynamics: Dynamics | None = None  # set if the environment is compiled
+    threshold: float | None = None  # the return that counts as solving it
     has_own_limit: bool = True  # if not, `max_steps` is a cap that we added
     has_lives: bool = False
     frame_stack: int = 1
     test_lanes: int = 128
     grid: Array | None = None  # the floor plan, if states are its cells
+    moves: tuple[tuple[int, int], ...] = ()  # each action's way across it
 
     @classmethod
     def simulated(
-        cls,
-        dynamics: Dynamics,
-        observations: Space,
-        actions: int,
-        max_steps: int,
-        has_own_limit: bool = True,
-        grid: Array | None = None,
+        cls, dynamics: Dynamics, observations: Space, actions: int, max_steps: int, **facts: Any
     ) -> "Task":
         def make(world: World, use: Use) -> Lanes:
             return Simulator.of(dynamics, max_steps, world)
 
-        choices = spaces.Discrete(actions)
-        return cls(observations, choices, max_steps, make, dynamics, has_own_limit, grid=grid)
+        return cls(observations, spaces.Discrete(actions), max_steps, make, dynamics, **facts)
 
     @classmethod
-    def finite(
-        cls, model: Model, max_steps: int, has_own_limit: bool = True, grid: Array | None = None
-    ) -> "Task":
+    def finite(cls, model: Model, max_steps: int, **facts: Any) -> "Task":
         states, actions, _ = model.outcomes.shape
-        return cls.simulated(
-            model, spaces.Discrete(states), actions, max_steps, has_own_limit, grid
-        )
+        return cls.simulated(model, spaces.Discrete(states), actions, max_steps, **facts)
 
-    @cached_property
+    @property
     def model(self) -> Model | None:
         return self.dynamics if isinstance(self.dynamics, Model) else None

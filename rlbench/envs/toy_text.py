@@ -6,8 +6,10 @@ import numpy as np
 from gymnasium.envs import toy_text
 from gymnasium.envs.toy_text.taxi import TaxiEnv
 
+from rlbench.core.jit import Array
 from rlbench.core.state import FAILED, RUNNING, SUCCEEDED
 from rlbench.envs.finite import OUTCOME, Model
+from rlbench.envs.grid import FLOOR, GOAL, HOLE, START
 
 
 class OlderTaxi(TaxiEnv):
@@ -27,13 +29,18 @@ def taxi(older_map: bool = False, rainy: bool = False) -> Model:
     return from_gymnasium(taxi_env(older_map, rainy), illegal_reward=-10)
 
 
-def cliff(slippery: bool = False) -> Model:
-    return from_gymnasium(toy_text.CliffWalkingEnv(is_slippery=slippery), illegal_reward=-100)
+def cliff(slippery: bool = False) -> tuple[Model, Array]:
+    """The model and the floor plan."""
+    plan = np.full((4, 12), FLOOR, np.int8)
+    plan[3] = START, *[HOLE] * 10, GOAL
+    env = toy_text.CliffWalkingEnv(is_slippery=slippery)
+    return from_gymnasium(env, illegal_reward=-100), plan
 
 
-def frozen_lake(size: int = 4, slippery: bool = True) -> Model:
+def frozen_lake(size: int = 4, slippery: bool = True) -> tuple[Model, Array]:
     env = toy_text.FrozenLakeEnv(map_name=f"{size}x{size}", is_slippery=slippery)
-    return from_gymnasium(env, failure_reward=0)
+    plan = np.select([env.desc == mark for mark in (b"S", b"G", b"H")], [START, GOAL, HOLE], FLOOR)
+    return from_gymnasium(env, failure_reward=0), plan
 
 
 def from_gymnasium(

@@ -12,6 +12,7 @@ from rlbench.core.online import Latest, Rollout
 from rlbench.core.random import Purpose, seeds
 from rlbench.core.replay import SAMPLINGS, ForeignReplay, HostStore, Ledger, Replay
 from rlbench.core.state import Shape, World, new_batch, new_observations, new_world
+from rlbench.envs.grid import BONUS
 from rlbench.envs.spaces import Encoding
 from rlbench.q.architecture import Architecture, Weights
 from rlbench.q.mlp import Mlp
@@ -75,8 +76,6 @@ def make_q(designs: Sequence[Design], trial_seeds: Sequence[int], device: str) -
 def _initial_value(design: Design, algo: schema.Tabular) -> float:
     if algo.initial_value != "optimistic":
         return algo.initial_value
-    from rlbench.envs.grid import BONUS
-
     env, reward = design.config.env, design.config.reward
     assert isinstance(env, schema.Maze)
 

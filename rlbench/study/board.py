@@ -1,10 +1,12 @@
 """Shared memory through which workers show their progress and learn that they should stop."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-DONE, STEPS, RECENT_RETURN = range(3)
+DONE, STEPS, RECENT_RETURN, SAVING = range(4)
 
 
 class Stopped(Exception):
@@ -16,7 +18,7 @@ class Board:
 
     def __init__(self, path: Path, trials: int, is_new: bool = True) -> None:
         self._arguments = path, trials, False
-        cells = np.memmap(path, float, "w+" if is_new else "r+", shape=(trials + 1, 3))
+        cells = np.memmap(path, float, "w+" if is_new else "r+", shape=(trials + 1, 4))
         self.rows, self._flag = np.asarray(cells[:-1]), np.asarray(cells[-1])
         if is_new:
             self.rows[:, RECENT_RETURN] = np.nan
@@ -30,6 +32,14 @@ class Board:
     @property
     def stopping(self) -> bool:
         return bool(self._flag[0])
+
+    @contextlib.contextmanager
+    def saving(self, trial: int) -> Iterator[None]:
+        self.rows[trial, SAVING] = 1
+        try:
+            yield
+        finally:
+            self.rows[trial, SAVING] = 0
 
     def poll(self) -> None:
         if self.stopping:

@@ -16,10 +16,9 @@ from llvmlite import binding
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
-from rlbench.config.validation import validate
-from rlbench.errors import UserError
-from rlbench.study.design import Design, design
+from rlbench.study.design import design
 from rlbench.study.folder import Folder
+from rlbench.study.tasks import forget_tasks
 from rlbench.study.trial import Trial
 
 _PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hydra-core")
@@ -27,6 +26,7 @@ _PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hyd
 
 def design_trials(configurations: Sequence[Configuration]) -> list[Trial]:
     """Checks every configuration against its environment and the hardware."""
+    forget_tasks()
     trials: list[Trial] = []
     for configuration in configurations:
         checked, first = design(configuration.config), len(trials)
@@ -34,31 +34,45 @@ def design_trials(configurations: Sequence[Configuration]) -> list[Trial]:
     return trials
 
 
+def choose_folder(configurations: Sequence[Configuration]) -> Folder:
+    out = configurations[0].config.out
+    if out is None:
+        return Folder.dated(_name(configurations))
+    folder = Folder(Path(out).expanduser().absolute())
+    folder.check_vacant()
+    folder.path.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def create(
+    folder: Folder,
     configurations: Sequence[Configuration],
-    designs: Sequence[Design],
-    overrides: Sequence[str],
+    gpu_used: bool,
     tracking: dict[str, Any],
-) -> Folder:
-    config = configurations[0].config
-    name = _name(configurations)
-    folder = Folder.claim(config.out, name)
+) -> None:
+    """Call with the folder locked. The manifest goes last, and makes it a study."""
+    folder.check_vacant()
     folder.make_parts()
     for number, configuration in enumerate(configurations):
         folder.write_config(number, _self_contained(configuration.config, folder))
     folder.write_manifest(
         {
             "id": uuid.uuid4().hex,
-            "name": name,
+            "name": _name(configurations),
             "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
-            "overrides": list(overrides),
+            "axis": "episode"
+            if all(_counts_episodes(c.config) for c in configurations)
+            else "step",
             "mlflow": tracking,
             "versions": _versions(),
-            "hardware": _hardware(designs),
+            "hardware": _hardware(gpu_used),
             "configurations": [{"swept": c.swept, "seeds": list(c.seeds)} for c in configurations],
         }
     )
-    return folder
+
+
+def _counts_episodes(config: Config) -> bool:
+    return bool(config.budget.episodes) or isinstance(config.algo, schema.Planner)
 
 
 def _name(configurations: Sequence[Configuration]) -> str:
@@ -91,29 +105,19 @@ def _self_contained(config: Config, folder: Folder) -> dict[str, Any]:
     return stored
 
 
-def stored_config(folder: Folder, number: int) -> Config:
-    tree = folder.config(number)
-    if tree["env"].get("file"):
-        tree["env"]["file"] = str(folder.path / tree["env"]["file"])
-    try:
-        return validate(tree)
-    except UserError as error:
-        raise UserError(f"{folder.file('configs', number)}: {error}") from None
-
-
 def _versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
     return {"python": platform.python_version()} | {n: d.version for n, d in found.items() if d}
 
 
-def _hardware(designs: Sequence[Design]) -> dict[str, Any]:
+def _hardware(gpu_used: bool) -> dict[str, Any]:
     hardware = {
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": binding.get_host_cpu_name(),
         "cores": psutil.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
     }
-    if any(design.device != "cpu" for design in designs):
+    if gpu_used:
         from rlbench.q.torch_device import gpu_names
 
         hardware["gpus"] = gpu_names()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import yaml
+from filelock import FileLock, Timeout
 from pyarrow import parquet
 
 from rlbench.errors import UserError
@@ -86,22 +87,8 @@ class Folder:
     path: Path
 
     @classmethod
-    def claim(cls, out: str | None, name: str) -> "Folder":
-        """Makes the folder. Of commands that race for one, exactly one gets it."""
-        if out is not None:
-            path = Path(out).expanduser().absolute()
-            path.mkdir(parents=True, exist_ok=True)
-            taken = sorted(p.name for p in path.iterdir() if p.name in _OUR_NAMES)
-            if "study.json" in taken:
-                raise UserError(
-                    f"out={out} already holds a study. Choose another folder, "
-                    f"or continue that study with `rlbench resume`."
-                )
-            if taken:
-                raise UserError(
-                    f"out={out} already holds {taken[0]}, which a study would replace. Choose another folder."
-                )
-            return cls(path)
+    def dated(cls, name: str) -> "Folder":
+        """A new folder under outputs/. Commands that start in the same second get one each."""
         OUTPUTS.mkdir(exist_ok=True)
         stem, attempt = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}", 1
         while True:
@@ -110,6 +97,31 @@ class Folder:
                 path.mkdir()
                 return cls(path)
             attempt += 1
+
+    def check_vacant(self) -> None:
+        if (self.path / "study.json").exists():
+            raise UserError(
+                f"out={self.path} already holds a study. Choose another folder, "
+                "or continue that study with `rlbench resume`."
+            )
+        taken = [name for name in _OUR_NAMES if (self.path / name).exists()]
+        # With our lock file there, they are the remains of a start that was killed.
+        if taken and not (self.path / ".lock").exists():
+            raise UserError(
+                f"out={self.path} already holds {taken[0]}, which a study would replace. Choose another folder."
+            )
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held while training, and dropped by the system if the process dies."""
+        try:
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise UserError(
+                f"Another command is training in {self.path}. Wait for it, or stop it."
+            ) from None
+        with held:
+            yield
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Folder":
@@ -225,7 +237,7 @@ _SUFFIXES = {
     "policies": "safetensors",
     "checkpoints": "npz",
 }
-_OUR_NAMES = {
+_OUR_NAMES = (
     *_SUFFIXES,
     "study.json",
     "results.csv",
@@ -233,7 +245,7 @@ _OUR_NAMES = {
     "report.html",
     "plots",
     "inputs",
-}
+)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -66,6 +66,23 @@ class Policy:
             return int(self.weights["actions"][self._encoding.encode(observation)])
         return int(self.q_values(observation).argmax()) + self._first_action
 
+    def tabulate(self) -> tuple[Array, Array]:
+        """The Q-values and the action in every state, where states are numbered."""
+        states = np.arange(self._encoding.shape[0], dtype=np.int32).reshape(1, -1, 1)
+        values = np.zeros((1, states.size, *self._world.values.shape[2:]), self._world.values.dtype)
+        self.q.values(self._world.shape, states, states.size, ACTING, values)
+        means = values[0].mean(axis=2)
+        return means, self.weights.get("actions", means.argmax(axis=1))
+
+    def check_fits(self, design: Design) -> None:
+        if (design.encoding.shape, design.actions) != (
+            self._encoding.shape,
+            self._world.values.shape[2],
+        ):
+            raise UserError(
+                "The environment's observations or actions differ from those that this policy learned."
+            )
+
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,19 +1,16 @@
 """Runs a planner as a trial. A sweep of the states counts as one episode and one update."""
 
-import time
-
 import numpy as np
 
 from rlbench import planning
 from rlbench.config import schema
-from rlbench.core.jit import Array, compiled
+from rlbench.core.jit import Array, compiled, run_time
 from rlbench.core.rules import shape_reward
 from rlbench.core.state import EPISODE
 from rlbench.study.board import DONE, Board
 from rlbench.study.evaluation import exact_score
 from rlbench.study.folder import Folder
 from rlbench.study.settings import reward_scheme
-from rlbench.study.tasks import optimal_return
 from rlbench.study.trial import History, Trial, counts, store
 
 
@@ -33,7 +30,7 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
     model = task.model._replace(outcomes=task.model.outcomes.copy())
     _shape_rewards(reward_scheme(config.reward), model.outcomes.reshape(-1))
 
-    began, history, changes = time.perf_counter(), History(), []
+    began, history, changes = run_time(), History(), []
     for change, q in planning.PLANNERS[algo.name](model, algo.gamma):
         if board.stopping:
             return
@@ -53,8 +50,7 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
     history.episodes = [curve]
     result = {
         **counts(episodes=sweeps, updates=sweeps),
-        "train_seconds": time.perf_counter() - began,
-        "optimal_return": optimal_return(task),
+        "train_seconds": run_time() - began,
     }
     for trial in trials:
         if change <= algo.tolerance:

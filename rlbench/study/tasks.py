@@ -14,7 +14,7 @@ from rlbench import planning
 from rlbench.config import schema
 from rlbench.core.jit import Array
 from rlbench.core.state import FAILED, SUCCEEDED, World
-from rlbench.envs import toy_text
+from rlbench.envs import grid, maze, maze_file, toy_text
 from rlbench.envs.cartpole import CartPole
 from rlbench.envs.gym_adapter import GymLanes
 from rlbench.envs.spaces import describe
@@ -29,7 +29,7 @@ _MOST_KEPT = 16
 
 def task_for(env: schema.Env) -> Task:
     key = env.model_dump_json()
-    task = _tasks.get(key) or _build(env)
+    task = _tasks.get(key) or build_task(env)
     if len(_tasks) >= _MOST_KEPT:
         _tasks.clear()
     _tasks[key] = task
@@ -46,22 +46,41 @@ def optimal_return(task: Task) -> float:
     return np.nan if task.model is None else planning.optimal_return(task.model, task.max_steps)
 
 
-def _build(env: schema.Env) -> Task:
+def threshold(config: schema.Config) -> float:
+    """The return that counts as solving the task; NaN if nothing says."""
+    task = task_for(config.env)
+    for given in (config.eval.threshold, task.threshold):
+        if given is not None:
+            return given
+    return optimal_return(task) - 0.05 * abs(optimal_return(task))
+
+
+def build_task(env: schema.Env) -> Task:
     match env:
         case schema.Maze():
             return _maze(env)
         case schema.Taxi():
             return Task.finite(toy_text.taxi(env.map != "v4", env.rainy), env.max_steps)
         case schema.Cliff():
-            model = toy_text.cliff(env.slippery)
-            return Task.finite(model, env.max_steps, has_own_limit=False)
+            model, plan = toy_text.cliff(env.slippery)
+            return Task.finite(
+                model, env.max_steps, has_own_limit=False, grid=plan, moves=grid.MOVES
+            )
         case schema.FrozenLake():
-            model = toy_text.frozen_lake(env.size, env.slippery)
-            return Task.finite(model, env.max_steps or 25 * env.size)
+            model, plan = toy_text.frozen_lake(env.size, env.slippery)
+            return Task.finite(
+                model, env.max_steps or 25 * env.size, grid=plan, moves=grid.MOVES[::-1]
+            )
         case schema.CartPole():
             high = np.array([4.8, np.inf, np.radians(24), np.inf], np.float32)
             limit = env.max_steps or (200 if env.version in ("v0", 0) else 500)
-            return Task.simulated(CartPole(), spaces.Box(-high, high), 2, limit)
+            return Task.simulated(
+                CartPole(),
+                spaces.Box(-high, high),
+                2,
+                limit,
+                threshold=195 if limit == 200 else 0.95 * limit,
+            )
         case schema.Atari():
             return _atari(env)
         case schema.Gym():
@@ -69,8 +88,6 @@ def _build(env: schema.Env) -> Task:
 
 
 def _floor_plan(env: schema.Maze) -> Array:
-    from rlbench.envs import grid, maze_file
-
     if env.size is None and (env.loops or env.holes or env.bonuses):
         raise UserError(
             "env.loops, env.holes and env.bonuses shape a generated maze. Set env.size."
@@ -94,13 +111,13 @@ def _floor_plan(env: schema.Maze) -> Array:
 
 
 def _maze(env: schema.Maze) -> Task:
-    from rlbench.envs import maze
-
     plan = _floor_plan(env)
     limit = env.max_steps or maze.step_limit(plan)
     hole = -limit if env.rewards.hole is None else env.rewards.hole
     rewards = maze.Rewards(**env.rewards.model_dump() | {"hole": hole})
-    return Task.finite(maze.build(plan, rewards, env.slip), limit, has_own_limit=False, grid=plan)
+    return Task.finite(
+        maze.build(plan, rewards, env.slip), limit, has_own_limit=False, grid=plan, moves=grid.MOVES
+    )
 
 
 def atari_game(env: schema.Atari) -> Any:
@@ -149,7 +166,8 @@ def _gym(env: schema.Gym) -> Task:
     try:
         with open_gym(env) as sample:
             observations, actions = sample.observation_space, sample.action_space
-            own_limit = sample.spec.max_episode_steps if sample.spec else None
+            assert sample.spec is not None
+            own_limit, threshold = sample.spec.max_episode_steps, sample.spec.reward_threshold
     except Exception as error:  # the user's own code may raise anything
         cause = " ".join(
             str(error).partition(" was raised from the environment creator")[0].split()
@@ -168,4 +186,12 @@ def _gym(env: schema.Gym) -> Task:
     def make(world: World, use: Use) -> Lanes:
         return GymLanes(lambda: open_gym(env, max_episode_steps=limit), use.encoding, ending, world)
 
-    return Task(observations, actions, limit, make, has_own_limit=bool(own_limit), test_lanes=10)
+    return Task(
+        observations,
+        actions,
+        limit,
+        make,
+        threshold=threshold,
+        has_own_limit=bool(own_limit),
+        test_lanes=10,
+    )

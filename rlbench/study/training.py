@@ -1,7 +1,6 @@
 """Drives a block of trials through the loop, pausing it for tests, checkpoints and the end."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,16 +8,16 @@ import numpy as np
 
 from rlbench.config import schema
 from rlbench.core import loop
+from rlbench.core.jit import run_time
 from rlbench.core.random import Purpose, seeds
 from rlbench.core.state import EPISODE, EPISODES, MILLISECONDS, STEPS, TRIAL, UPDATES, Block
 from rlbench.envs.task import Use
 from rlbench.q.architecture import Weights
 from rlbench.study import checkpoint, settings
 from rlbench.study.assembly import make_memory, make_q, make_world, q_from_weights
-from rlbench.study.board import Board, Stopped
+from rlbench.study.board import SAVING, Board, Stopped
 from rlbench.study.evaluation import Score, Tester, make_tester
 from rlbench.study.folder import Folder
-from rlbench.study.tasks import optimal_return
 from rlbench.study.trial import History, Trial, counts, store
 
 _STRIDE_SECONDS = 0.05  # how long the loop runs before Python looks in
@@ -91,28 +90,27 @@ class Training:
 
     def _train(self) -> None:
         block, design = self.parts.block, self.design
-        loop.advance(*self.parts, 0)  # compiling isn't training
         stride = 2**17 if design.net is None and design.compiled_env else 1
         save_every = design.config.checkpoint.every_seconds or np.inf
-        save_at = time.perf_counter() + save_every
+        save_at = run_time() + save_every
         self._attend()
         while self.unfinished:
             self.board.poll()
-            began, active = time.perf_counter(), list(self.unfinished)
+            began, active = run_time(), list(self.unfinished)
             loop.advance(*self.parts, stride)
             if block.trials["running"].any():
-                took = time.perf_counter() - began
+                took = run_time() - began
                 stride = max(1, int(stride * min(4, _STRIDE_SECONDS / max(took, 1e-6))))
             self._collect_episodes()
             self._attend()
-            now = time.perf_counter()
+            now = run_time()
             for t in active:
                 self.seconds[t] += now - began
                 self.clocks[t, MILLISECONDS] = 1000 * self.seconds[t]
             if now >= save_at and self.unfinished:
                 self._save()
                 # A large replay takes a while to write: keep that under 5% of the time.
-                save_at = time.perf_counter() + max(save_every, 20 * (time.perf_counter() - now))
+                save_at = run_time() + max(save_every, 20 * (run_time() - now))
 
     def _collect_episodes(self) -> None:
         for t, count in enumerate(self.records["logged"].tolist()):
@@ -138,7 +136,7 @@ class Training:
             else:
                 pauses[t] = list(map(min, self.limits[t], self._next_test(t)))
             recent = history.episodes[-1]["reward"][-20:].tolist() or [np.nan]
-            self.board.rows[self.trials[t].number] = (
+            self.board.rows[self.trials[t].number, :SAVING] = (
                 done,
                 clocks[t][STEPS],
                 sum(recent) / len(recent),
@@ -197,15 +195,18 @@ class Training:
                 and design.config.checkpoint.every_seconds
             ):
                 checkpoint.save(path, self.parts, t, self.histories[t])
-            self._store(t, "finished" if t in scores else "diverged", weights[t], scores.get(t))
+                self._store(t, "finished", weights[t], scores[t])
+            else:
+                self._store(t, "finished" if t in scores else "diverged", weights[t], scores.get(t))
+                path.unlink(missing_ok=True)
 
     def _save(self) -> None:
         self._collect_episodes()
-        for t, trial in enumerate(self.trials):
-            checkpoint.save(
-                self.folder.file("checkpoints", trial.number), self.parts, t, self.histories[t]
-            )
-            self._store(t, "stopped", self._kept_weights(t), None)
+        with self.board.saving(self.trials[0].number):
+            for t, trial in enumerate(self.trials):
+                path = self.folder.file("checkpoints", trial.number)
+                checkpoint.save(path, self.parts, t, self.histories[t])
+                self._store(t, "stopped", self._kept_weights(t), None)
 
     def _store(self, t: int, status: str, weights: Weights, score: Score | None) -> None:
         clock = self.clocks[t].tolist()
@@ -213,7 +214,6 @@ class Training:
             "status": status,
             **counts(clock[STEPS], clock[EPISODES], clock[UPDATES], int(self.records["syncs"][t])),
             "train_seconds": self.seconds[t],
-            "optimal_return": optimal_return(self.design.task),
         }
         if status == "diverged":
             result["error"] = f"The values stopped being finite at step {clock[STEPS]:,}."

@@ -12,6 +12,7 @@ from rlbench.study.design import Design
 from rlbench.study.evaluation import Score
 from rlbench.study.folder import COUNTS, Folder, Result
 from rlbench.study.policy import write_policy
+from rlbench.study.tasks import optimal_return, threshold
 
 _TEST = {"step": np.int64, "episode": np.int64, "reward": float, "length": float}
 
@@ -62,8 +63,26 @@ def store(
     if weights is not None:
         write_policy(folder.file("policies", trial.number), trial.design, weights)
     scores = {f"eval_{name}": value for name, value in (score or {}).items()}
-    notes: dict[str, Any] = {"note": history.note} if history.note else {}
-    folder.write_result(trial.number, result | scores | notes)
+    task, note = trial.design.task, history.note
+    if not task.has_own_limit and scores.get("eval_truncated", 0) > 1e-6:
+        note += (
+            f" Test episodes were cut off at the cap of {task.max_steps:,} steps (env.max_steps)."
+        )
+    notes: dict[str, Any] = {"note": note.strip()} if note else {}
+    folder.write_result(trial.number, result | scores | _measures(trial, history) | notes)
+
+
+def _measures(trial: Trial, history: History) -> Result:
+    """How good a score can be, and how quickly this trial learned."""
+    rewards, tests = history.all_episodes()["reward"], history.tests
+    solved = threshold(trial.design.config)
+    return {
+        "optimal_return": optimal_return(trial.design.task),
+        "train_return": float(rewards.mean()) if len(rewards) else np.nan,
+        "interim_return": sum(test[2] for test in tests) / len(tests) if tests else np.nan,
+        "threshold": solved,
+        "steps_to_threshold": next((test[0] for test in tests if test[2] >= solved), np.nan),
+    }
 
 
 def counts(steps: int = 0, episodes: int = 0, updates: int = 0, syncs: int = 0) -> Result:

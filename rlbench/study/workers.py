@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import os
 import signal
 import threading
@@ -9,19 +10,20 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Iterator
-from concurrent import futures
 from typing import Any
 
 import gymnasium
 import psutil
 
 from rlbench.config import schema
-from rlbench.study.board import DONE, Board
+from rlbench.study.board import DONE, SAVING, Board
 from rlbench.study.folder import Folder, write_text
 from rlbench.study.scheduling import Wave
 from rlbench.study.solving import solve
 from rlbench.study.training import Job, Training
 
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_TICK, _PATIENCE = 0.05, 16  # seconds; ticks
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -41,6 +43,8 @@ def run_job(job: Job, folder: Folder, board: Board) -> None:
                 stack.enter_context(torch_device.using(job.device, design.config.threads))
             Training(job, folder, board).run()
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FULL:
+            raise  # every other trial would fail too, and the checkpoints are still good
         if len(job.trials) == 1:
             _fail(job, folder, board, error)
             return
@@ -51,7 +55,6 @@ def run_job(job: Job, folder: Folder, board: Board) -> None:
 def _fail(job: Job, folder: Folder, board: Board, error: BaseException) -> None:
     message = " ".join(f"{type(error).__name__}: {error}".split())
     for trial in job.trials:
-        # On a full disk this raises in turn, which stops the study.
         write_text(
             folder.file("trials", trial.number).with_suffix(".txt"),
             "".join(traceback.format_exception(error)),
@@ -71,27 +74,46 @@ def run_wave(wave: Wave, folder: Folder, board: Board) -> Iterator[list[Job]]:
     devices = list(queues) if "cpu" not in queues else ["cpu"] * wave.workers
     ended: deque[Job] = deque()
 
+    errors: list[Exception] = []
+    processes: list[_Process] = []
+
     def work(device: str) -> None:
-        with contextlib.closing(_Process()) as process:
-            while not board.stopping:
-                try:
-                    job = queues[device].popleft()
-                except IndexError:
-                    return
+        processes.append(process := _Process())
+        try:
+            while not board.stopping and (job := _take(queues[device])):
                 (run_job if wave.in_threads else process.run)(job, folder, board)
                 ended.append(job)
-
-    with futures.ThreadPoolExecutor(len(devices)) as pool:
-        running = {pool.submit(work, device) for device in devices}
-        try:
-            while running:
-                done, running = futures.wait(running, 0.1, futures.FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
-                yield [ended.popleft() for _ in range(len(ended))]
-        except BaseException:
+        except Exception as error:
+            errors.append(error)
             board.stop()
-            raise
+
+    threads = [threading.Thread(target=work, args=(device,), daemon=True) for device in devices]
+    for thread in threads:
+        thread.start()
+    patience = _PATIENCE
+    try:
+        while alive := [thread for thread in threads if thread.is_alive()]:
+            alive[0].join(_TICK)
+            yield [ended.popleft() for _ in range(len(ended))]
+            # A worker that neither stops nor saves is compiling, or stuck in an environment.
+            patience -= board.stopping and not board.rows[:, SAVING].any()
+            if patience < 0:
+                break
+    except BaseException:
+        board.stop()
+        raise
+    finally:
+        for process in processes:
+            process.close()
+    if errors:
+        raise errors[0]
+
+
+def _take(queue: deque[Job]) -> Job | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None
 
 
 class _Process:
@@ -118,7 +140,7 @@ class _Process:
 
     def close(self) -> None:
         if self.pool is not None:
-            self.pool.shutdown()
+            self.pool.shutdown(kill_workers=True)
         self.pool = None
 
 

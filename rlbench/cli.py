@@ -1,0 +1,172 @@
+"""The `rlbench` command."""
+
+import argparse
+import os
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import NoReturn
+
+from rlbench import api, tracking
+from rlbench.errors import UserError, suggest
+
+_HYDRA_FLAGS = {
+    "--cfg",
+    "-c",
+    "--help",
+    "-h",
+    "--hydra-help",
+    "--info",
+    "-i",
+    "--shell-completion",
+    "-sc",
+    "--version",
+}
+
+
+def main() -> NoReturn:
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    warnings.simplefilter("always", api.StudyWarning)
+    try:
+        code = run(sys.argv[1:])
+    except api.Interrupted as stop:
+        print(stop, file=sys.stderr)
+        code = 128 + stop.signal
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        os._exit(141)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        code = 2 if isinstance(error, UserError) else 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)  # everything is on disk, and unloading Numba and torch takes up to a second
+
+
+def run(arguments: list[str]) -> int:
+    if arguments[:1] == ["train"]:
+        return _train(arguments[1:])
+    parser, commands = _parser()
+    if not arguments or arguments[0].startswith("-"):
+        parser.parse_args(arguments or ["--help"])
+    if arguments[0] not in commands:
+        raise UserError(f"There is no command {arguments[0]!r}. {suggest(arguments[0], commands)}")
+    options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+    return options.action(options) or 0
+
+
+def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(
+        "rlbench", description="Parameter studies of Q-learning and its deep variants."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(
+        name: str, action: object, summary: str, overrides: str = ""
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(action=action)
+        if overrides:
+            added.add_argument("folder", metavar="DIR", help="a study's folder")
+            added.add_argument("overrides", nargs="*", metavar="key=value", help=overrides)
+        return added
+
+    command("train", None, "run a study; see `rlbench train --help`")
+    command("resume", _resume, "finish a stopped study", "such as budget.steps=2e6 or workers=4")
+    retest = command(
+        "eval", _evaluate, "test trained policies", "such as eval.episodes=1000, or env.slip=0.2"
+    )
+    retest.add_argument("--trial", type=int, help="only this trial")
+    report = command("report", _report, "rebuild a study's report, or compare several studies")
+    report.add_argument("folders", nargs="+", metavar="DIR")
+    report.add_argument("--out", metavar="DIR", help="where to write it")
+    command(
+        "log",
+        _log,
+        "log a study to MLflow, if it couldn't be at the time",
+        "mlflow.uri=... or mlflow.experiment=...",
+    )
+    ui = command("ui", _ui, "open the MLflow dashboard on localhost")
+    ui.add_argument("--port", type=int, default=5000)
+    ui.add_argument("--uri", help="the store; default: as for training")
+    listing = command(
+        "list", _list, "show environments, algorithms, reward schemes and experiments"
+    )
+    listing.add_argument("--config-dir", type=Path, metavar="DIR", help="your own configs")
+    return parser, commands.choices
+
+
+def _train(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("rlbench train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true")
+    parser.add_argument("--config-dir", "-cd", type=Path)
+    options, rest = parser.parse_known_args(arguments)
+    flags = [word for word in rest if word.startswith("-")]
+    if not flags:
+        return _conclude(api.train(rest, options.config_dir))
+    if not _HYDRA_FLAGS & {flag.partition("=")[0] for flag in flags}:
+        raise UserError(
+            f"{flags[0]} isn't a flag of `rlbench train`. Settings are written key=value, as in seeds=30."
+        )
+    from rlbench.config.catalogue import Catalogue
+    from rlbench.config.inspection import inspect
+
+    inspect(rest, Catalogue(options.config_dir))
+    return 0
+
+
+def _resume(options: argparse.Namespace) -> int:
+    return _conclude(api.resume(options.folder, options.overrides))
+
+
+def _conclude(study: api.Study) -> int:
+    _show(study)
+    print(f"Results:   {study.folder / 'results.csv'}")
+    if uri := study.mlflow_uri:
+        is_default = uri == tracking.resolve_uri(None)
+        command = "rlbench ui" if is_default else f"rlbench ui --uri {shlex.quote(uri)}"
+        print(f"Dashboard: {uri if uri.startswith('http') else command}")
+    return 0 if (study.results["status"] == "finished").all() else 1
+
+
+def _show(study: api.Study) -> None:
+    from rlbench.console import print_rankings
+
+    print_rankings(study.collection.rankings)
+    print(*study.collection.notes(), f"\nReport:    {study.report}", sep="\n")
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from rlbench.console import print_rankings, print_scores
+    from rlbench.report.ranking import rank
+    from rlbench.study.folder import Folder
+
+    results = api.evaluate(options.folder, options.overrides, options.trial)
+    print_scores(results)
+    if len(results) > 1:
+        print_rankings(rank(results, Folder.open(options.folder).swept_keys))
+
+
+def _report(options: argparse.Namespace) -> None:
+    _show(api.compare(options.folders, options.out))
+
+
+def _log(options: argparse.Namespace) -> None:
+    print(f"Logged to {api.log(options.folder, options.overrides)}")
+
+
+def _ui(options: argparse.Namespace) -> None:
+    from rlbench.tracking.dashboard import serve
+
+    serve(tracking.resolve_uri(options.uri), options.port)
+
+
+def _list(options: argparse.Namespace) -> None:
+    from rlbench.config.catalogue import GROUPS, Catalogue
+
+    for group in GROUPS:
+        print(f"{group}=")
+        for name, summary in Catalogue(options.config_dir).summaries(group).items():
+            print(f"  {name:<24}{summary}")

@@ -1,0 +1,100 @@
+"""What the terminal shows: the progress bar and the ranked table."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+
+from rlbench.study.board import DONE, RECENT_RETURN, STEPS, Board
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rlbench.report.ranking import Ranking
+
+_MOST_ROWS = 20
+_SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
+_REPORT_ONLY = ("short by", "IQM", "corrected interval", "vs best", "steps to solve")
+
+
+def console(stderr: bool = False) -> Console:
+    """Users' text is never read as markup."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextlib.contextmanager
+def progress(board: Board) -> Iterator[Callable[[], None]]:
+    """Yields a function that redraws the bar from the board."""
+    out = console(stderr=True)
+    is_live = out.is_terminal or out.is_jupyter
+    columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=out, auto_refresh=False, transient=True, disable=not is_live)
+    task, meter, shown = bar.add_task("", total=1), _Meter(board), time.monotonic()
+
+    def redraw() -> None:
+        nonlocal shown
+        if time.monotonic() - shown > (0.2 if is_live else _SECONDS_BETWEEN_LINES):
+            shown, (done, text) = time.monotonic(), meter.read()
+            bar.update(task, completed=done, description=text, refresh=True)
+            if not is_live:
+                out.print(f"{done:4.0%}  {text}", soft_wrap=True)
+
+    with bar:
+        yield redraw
+
+
+class _Meter:
+    def __init__(self, board: Board) -> None:
+        self.rows, self.first = board.rows, (0.0, 0.0, 0.0)
+
+    def read(self) -> tuple[float, str]:
+        now, done, steps = time.monotonic(), self.rows[:, DONE].mean(), self.rows[:, STEPS].sum()
+        parts = [f"{int((self.rows[:, DONE] >= 1).sum()):,}/{len(self.rows):,} trials"]
+        began, done_then, steps_then = self.first
+        if not steps_then:  # so that compiling doesn't count against the speed
+            self.first = now, done, steps
+            return done, f"{parts[0]}, {'training' if steps else 'starting (a first run compiles)'}"
+        parts.append(f"{(steps - steps_then) / (now - began):,.0f} steps/s")
+        if done > done_then:
+            minutes, seconds = divmod(round((1 - done) * (now - began) / (done - done_then)), 60)
+            parts.append(f"{minutes}:{seconds:02} left")
+        returns = self.rows[(self.rows[:, DONE] < 1), RECENT_RETURN]
+        if np.isfinite(returns).any():
+            parts.append(f"return {np.nanmean(returns):,.4g}")
+        return done, ", ".join(parts)
+
+
+def print_rankings(rankings: Sequence["Ranking"]) -> None:
+    from rlbench.report.ranking import display_columns
+
+    for ranking in rankings:
+        columns = display_columns(ranking)
+        _print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, ranking.title)
+        print(*ranking.verdict(), sep="\n")
+
+
+def print_scores(results: "pd.DataFrame") -> None:
+    from rlbench.report.ranking import number
+
+    scores = results.filter(regex="^(trial|seed)$|^eval_|^optimal").dropna(axis=1, how="all")
+    _print_table({name: list(map(number, column)) for name, column in scores.items()})
+
+
+def _print_table(columns: dict[str, list[str]], title: str = "") -> None:
+    out, rows = console(), list(zip(*columns.values(), strict=True))
+    table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in columns:
+        table.add_column(name, justify="right", overflow="fold")
+    for row in rows[:_MOST_ROWS]:
+        table.add_row(*row)
+    if len(rows) > _MOST_ROWS:
+        table.caption = f"… and {len(rows) - _MOST_ROWS} more"
+    if not out.is_terminal:
+        out.width = 1000
+    out.print(table)

@@ -1,0 +1,52 @@
+"""A compiled environment behind Gymnasium's interface."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+
+from rlbench.core.jit import Array
+from rlbench.core.state import LANE, LIFE_LOST, TRUNCATED
+from rlbench.envs.spaces import Encoding
+from rlbench.envs.task import Task
+
+Painter = Callable[[Array], Array]
+"""From an environment's state to an RGB image."""
+
+
+class SingleEnv(gymnasium.Env[Any, int]):
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 8}  # type: ignore[misc]
+
+    def __init__(self, task: Task, paint: Painter, render_mode: str | None = None) -> None:
+        assert task.dynamics is not None
+        self.observation_space, self.action_space = task.observations, task.actions
+        self.task, self.paint, self.render_mode = task, paint, render_mode
+        self._dynamics, self._state = task.dynamics, task.dynamics.blank_state()
+        self._encoding = Encoding(task.observations, tabular=False)
+        self._lanes = np.zeros(1, LANE)
+        self._observation = np.zeros(self._encoding.features, self._encoding.dtype)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._lanes["rng"], self._lanes["age"] = self.np_random.integers(2**63), 0
+        self._dynamics.start(self._lanes[0], self._state, self._observation)
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self.action_space.contains(action):
+            raise ValueError(f"{action!r} isn't an action of {self.action_space}")
+        lane = self._lanes[0]
+        lane["action"], lane["age"] = action, lane["age"] + 1
+        self._dynamics.move(lane, self._state, self._observation)
+        ended = bool(lane["ending"] >= LIFE_LOST)
+        cut = not ended and bool(lane["ending"] == TRUNCATED or lane["age"] >= self.task.max_steps)
+        return self._observe(), float(lane["reward"]), ended, cut, {}
+
+    def _observe(self) -> Any:
+        if self._encoding.is_index:
+            return int(self._observation[0])
+        return self._observation.reshape(self.observation_space.shape or ()).copy()
+
+    def render(self) -> Any:
+        return self.paint(self._state) if self.render_mode == "rgb_array" else None

@@ -1,0 +1,156 @@
+"""Builds report.html, with its plots and tables beside it."""
+
+import base64
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from rlbench.report import curves, plots
+from rlbench.report.collection import Collection
+from rlbench.report.ranking import Ranking, combined, display_columns, number
+from rlbench.study.folder import write_csv, write_text
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+CURVE_TITLES = {
+    "train/reward": "Training return",
+    "eval/reward": "Test return during training",
+    "train/loss": "Loss",
+    "train/episode_steps": "Steps in an episode",
+    "train/shaped_reward": "Shaped return",
+}
+_POINTS = 150
+_MOST_DRAWN = 100  # configurations in a plot of curves
+_MOST_ROWS = 500
+_GRIDS = ("maze", "cliff", "frozenlake")
+
+Plot = tuple[str, plots.Draw, str]
+"""A file name, how to draw it, and a caption."""
+
+
+def build(collection: Collection, out: Path) -> Path:
+    (out / "plots").mkdir(parents=True, exist_ok=True)
+    write_csv(out / "ranking.csv", combined(collection.rankings))
+    sections = [_section(collection, ranking, out / "plots") for ranking in collection.rankings]
+    page = TEMPLATES.get_template("report.html").render(
+        title=" against ".join(folder.path.name for folder in collection.folders),
+        trials=len(collection.results),
+        configurations=len(collection.members),
+        problems=collection.problems(),
+        notes=collection.notes(),
+        sections=sections,
+        studies=[
+            (f.path.name, f.manifest, f.file("configs", 0).read_text(encoding="utf-8"))
+            for f in collection.folders
+        ],
+    )
+    write_text(out / "report.html", page)
+    return out / "report.html"
+
+
+def embed(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+
+
+def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, Any]:
+    def render(wanted: Iterator[Plot]) -> list[tuple[str, str, str]]:
+        figures = []
+        for name, draw, caption in wanted:
+            stem = re.sub(r"[^\w.-]+", "_", f"{ranking.title} {name}".strip())[-200:]
+            figures.append((embed(plots.save(draw, out / stem)), name, caption))
+        return figures
+
+    columns, thresholds = display_columns(ranking), ranking.table["threshold"].dropna().unique()
+    return {
+        "title": ranking.title,
+        "verdict": ranking.verdict(),
+        "columns": list(columns),
+        "rows": list(zip(*columns.values(), strict=True))[:_MOST_ROWS],
+        "left_out": max(0, len(ranking.table) - _MOST_ROWS),
+        "threshold": ", ".join(map(number, thresholds[:5])),
+        "groups": {
+            "Does each setting matter?": render(_comparisons(ranking)),
+            "Learning curves": render(_curves(collection, ranking)),
+            "What was learned": render(_value_map(collection, ranking)),
+        },
+    }
+
+
+def _comparisons(ranking: Ranking) -> Iterator[Plot]:
+    if len(ranking.table) < 2 or not ranking.table["seeds"].any():
+        return
+    yield "ranking", partial(plots.ranking, ranked=ranking), ""
+    keys = [key for key in ranking.keys if ranking.table[key].nunique() > 1]
+    for key in keys:
+        yield (
+            f"sensitivity {key}",
+            partial(plots.sensitivity, ranked=ranking, key=key),
+            ranking.effect(key),
+        )
+    for down, across in itertools.combinations(keys, 2):
+        yield (
+            f"heat {down} {across}",
+            partial(plots.heat_map, ranked=ranking, down=down, across=across),
+            "",
+        )
+
+
+def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
+    table = ranking.table
+    if len(table) > _MOST_DRAWN:
+        table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
+    found = {
+        ranking.label(row): curves.summarise(
+            *collection.members[row["configuration"]], collection.axis, _POINTS
+        )
+        for _, row in table.astype(object).iterrows()
+    }
+    optima = table["optimum"].dropna().unique()
+    for name, title in CURVE_TITLES.items():
+        named = {label: each[name] for label, each in found.items() if name in each}
+        is_unshaped = name == "train/shaped_reward" and all(
+            (curve.mean == found[label]["train/reward"].mean).all()
+            for label, curve in named.items()
+        )
+        is_planner = name == "train/episode_steps" and not any(c.mean.any() for c in named.values())
+        if named and not is_unshaped and not is_planner:
+            optimum = {"optimum": optima[0]} if name == "eval/reward" and len(optima) == 1 else {}
+            yield (
+                name,
+                partial(plots.curves, named=named, title=title, axis=collection.axis, **optimum),
+                "",
+            )
+
+
+def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
+    """Shows the best configuration's median trial, not its luckiest."""
+    best = ranking.table["configuration"].iat[0]
+    folder, entry = collection.members[best]
+    trials = ranking.results.query("configuration == @best and status == 'finished'")
+    if trials.empty or folder.config(entry.number)["env"]["name"] not in _GRIDS:
+        return
+    from rlbench.report import value_map
+    from rlbench.study.policy import Policy
+    from rlbench.study.revision import stored_configuration
+    from rlbench.study.tasks import task_for
+
+    trial = int(trials.sort_values("eval_return")["trial"].iat[len(trials) // 2])
+    task, policy = (
+        task_for(stored_configuration(folder, entry.number).config.env),
+        Policy(folder.file("policies", trial)),
+    )
+    caption = f"Trial {trial}, the median of {entry.label or 'the study'}."
+    yield (
+        "values",
+        partial(value_map.draw, task=task, policy=policy, title="Values, policy and path"),
+        caption,
+    )

@@ -1,0 +1,208 @@
+"""The report's plots. Each function draws one onto the axes that it is given."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
+
+from rlbench.report import statistics
+from rlbench.report.curves import Curve
+from rlbench.report.ranking import Ranking, number, ordered
+from rlbench.study.folder import atomic
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#333333")
+"""After Okabe and Ito, so that colour-blind readers can tell them apart."""
+
+_MOST_RANKED = 25
+_STYLE: Any = {
+    "font.size": 9,
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rlbench",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.02,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+Draw = Callable[[Axes], None]
+
+
+def save(draw: Draw, stem: Path) -> str:
+    """Writes a PNG and an SVG, and returns the SVG."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(6, 3.8))
+        draw(figure.add_axes((0.12, 0.13, 0.85, 0.78)))
+        with atomic(stem.with_name(f"{stem.name}.png")) as file:
+            figure.savefig(file, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    with atomic(stem.with_name(f"{stem.name}.svg")) as file:
+        file.write(svg.getvalue())
+    return svg.getvalue().decode()
+
+
+def _shorten(label: str, most: int = 48) -> str:
+    label = " ".join(word.removeprefix("algo.") for word in label.split(" "))
+    return label if len(label) <= most else f"{label[: most - 1]}…"
+
+
+def _legend_below(axes: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
+    """Grows the figure to make room, so that the legend hides no curve."""
+    columns = 2 if max(map(len, labels)) > 22 else 3
+    figure: Any = axes.figure
+    extra, height = 0.19 * -(-len(labels) // columns) + 0.05, figure.get_figheight()
+    figure.set_figheight(height + extra)
+    left, bottom, width, tall = axes.get_position().bounds
+    axes.set_position(
+        (
+            left,
+            (bottom * height + extra) / (height + extra),
+            width,
+            tall * height / (height + extra),
+        )
+    )
+    figure.legend(lines, labels, loc="lower center", ncols=columns)
+
+
+def curves(
+    axes: Axes, named: Mapping[str, Curve], title: str, axis: str, optimum: float = np.nan
+) -> None:
+    """`named` runs from best to worst. Of many, the best few and the worst get a colour."""
+    labels = list(named)
+    shown = labels if len(labels) <= len(COLOURS) else [*labels[:5], labels[-1]]
+    for label in labels[5:-1] if shown != labels else ():
+        axes.plot(named[label].x, named[label].mean, color="#c4c4c4", linewidth=0.5, zorder=1)
+    lines = []
+    for label, colour in zip(shown, COLOURS, strict=False):
+        x, mean, margin = named[label]
+        marker = "o" if len(x) < 3 else None
+        lines += axes.plot(x, mean, color=colour, linewidth=1.3, marker=marker)
+        if np.isfinite(margin).any():
+            axes.fill_between(
+                x, mean - margin, mean + margin, color=colour, alpha=0.16, linewidth=0
+            )
+    values = np.concatenate([curve.mean for curve in named.values()])
+    if np.isfinite(optimum):
+        lines.append(axes.axhline(optimum, color="black", linestyle="--", linewidth=0.8))
+        shown = [*shown, f"optimum, {number(optimum)}"]
+    _scale_to_fit(axes, values)
+    axes.set(title=title, xlabel=f"{axis}s")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.25)
+    if len(shown) > 1:
+        if len(labels) > len(COLOURS):
+            shown[5] = f"last: {shown[5]}"
+        _legend_below(axes, lines, [_shorten(label) for label in shown])
+
+
+def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
+    """A few huge values would flatten all the rest on a linear scale."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes) or sizes.max() < 100 * np.median(sizes):
+        return
+    if values.min() > 0:
+        axes.set_yscale("log")
+        axes.set_ylim(values.min() / 1.5, values.max() * 1.5)
+    else:
+        axes.set_yscale(
+            "symlog", linthresh=10 ** np.ceil(np.log10(max(np.median(sizes), sizes.max() / 1e6)))
+        )
+        axes.set_ylim(values.min() * 1.5, max(values.max() * 1.5, np.median(sizes) / 5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.set_ylabel("logarithmic scale")
+
+
+def ranking(axes: Axes, ranked: Ranking) -> None:
+    table = ranked.table[ranked.table["seeds"] > 0].head(_MOST_RANKED)
+    labels = [_shorten(ranked.label(row), 40) for _, row in table.iterrows()]
+    left, rows = min(0.5, 0.04 + 0.0108 * max(map(len, labels))), np.arange(len(table))
+    axes.set_position((left, 0.13, 0.97 - left, 0.78))
+    scores = ranked.scores.loc[table["configuration"]].to_numpy()[:, :100]
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, scores.shape)
+    axes.plot(scores.ravel(), (rows[:, None] + jitter).ravel(), ".", color="#b0b0b0", markersize=3)
+    axes.hlines(rows, table["low"], table["high"], color=COLOURS[0], linewidth=2, zorder=3)
+    axes.plot(table["mean"], rows, "o", color=COLOURS[0], markersize=4, zorder=4)
+    axes.set_yticks(rows, labels, fontsize=7.5)
+    axes.set(
+        ylim=(len(table) - 0.5, -0.5),
+        xlabel="final return: each seed, and the mean with its interval",
+    )
+    axes.set_title("Ranking" if len(ranked.table) <= _MOST_RANKED else f"The best {_MOST_RANKED}")
+
+
+def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
+    levels = ranked.levels(key)
+    mean, low, high = np.transpose(
+        [statistics.mean_interval(row.dropna().to_numpy()) for _, row in levels.iterrows()]
+    )
+    x, is_numeric = np.arange(len(levels)), levels.index.dtype.kind in "if"
+    lines = [
+        axes.errorbar(
+            x,
+            mean,
+            np.abs([mean - low, high - mean]),
+            color=COLOURS[0],
+            marker="o",
+            markersize=4,
+            capsize=3,
+            linestyle="-" if is_numeric else "",
+        )
+    ]
+    _label_levels(axes, levels.index.tolist())
+    axes.set(title=f"Final return by {key}", xlabel=key, xlim=(-0.5, len(x) - 0.5))
+    axes.grid(alpha=0.25, axis="y")
+    if len(ranked.keys) > 1:
+        best = ranked.table.groupby(key, sort=False)["mean"].max().loc[levels.index]
+        lines += axes.plot(
+            x, best, color=COLOURS[1], marker="^", markersize=4, linestyle=":" if is_numeric else ""
+        )  # type: ignore[arg-type]
+        _legend_below(axes, lines, ["averaged over the other settings", "with the best of them"])
+
+
+def _label_levels(axes: Axes, levels: list[Any]) -> None:
+    step = -(-len(levels) // 12)
+    labels = [_shorten(str(level), 20) for level in levels[::step]]
+    size = 9 if sum(map(len, labels)) < 55 else 6.5
+    axes.set_xticks(range(0, len(levels), step), labels, fontsize=size)
+
+
+def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
+    rows, columns = ordered(ranked.table[down]), ordered(ranked.table[across])
+    means = (
+        ranked.table.groupby([down, across], sort=False)["mean"]
+        .mean()
+        .unstack()
+        .reindex(index=rows, columns=columns)
+        .to_numpy(float)
+    )
+    axes.set_position((0.2, 0.13, 0.77, 0.78))
+    # One disastrous cell shouldn't leave all the others the same colour.
+    floor = np.nanquantile(means, 0.2) if means.size > 16 else np.nanmin(means)
+    floor = floor if floor < np.nanmax(means) else np.nanmin(means)
+    image = axes.imshow(
+        means, cmap="viridis", aspect="auto", origin="lower", vmin=floor, interpolation="none"
+    )
+    axes.figure.colorbar(
+        image, ax=axes, fraction=0.09, extend="min" if floor > np.nanmin(means) else "neither"
+    )
+    if max(means.shape) <= 12:
+        for (row, column), value in np.ndenumerate(means):
+            colour = "black" if image.norm(value) > 0.55 or np.isnan(value) else "white"
+            text = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+            axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
+    _label_levels(axes, columns)
+    step = -(-len(rows) // 15)
+    axes.set_yticks(range(0, len(rows), step), [_shorten(str(row), 14) for row in rows[::step]])
+    averaged = ", averaged over the other settings" if len(ranked.keys) > 2 else ""
+    axes.set(title=f"Mean final return{averaged}", xlabel=across, ylabel=down)

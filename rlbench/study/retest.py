@@ -1,0 +1,47 @@
+"""Tests stored policies again, on episodes that no earlier test has used."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from rlbench.core.random import Purpose
+from rlbench.errors import UserError
+from rlbench.study.design import design
+from rlbench.study.evaluation import exact_score, make_tester
+from rlbench.study.folder import Folder, Result
+from rlbench.study.policy import Policy
+from rlbench.study.revision import read_changes, stored_configuration
+from rlbench.study.tasks import forget_tasks, optimal_return, threshold
+
+
+def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[Result]:
+    forget_tasks()
+    changes = {"device": "cpu", "backend": "auto"} | read_changes(
+        lines, ("eval", "env", "seed"), "eval"
+    )
+    entries, found = folder.entries if only is None else [folder.entry_of(only)], False
+    for entry in entries:
+        config = stored_configuration(folder, entry.number, changes).config
+        checked, round_number = design(config), changes.get("seed", 0)
+        with contextlib.closing(make_tester(checked, 1, config.eval.episodes)) as tester:
+            for trial, seed in zip(entry.trials, entry.seeds, strict=True):
+                if only not in (None, trial) or not folder.file("policies", trial).exists():
+                    continue
+                policy, found = Policy(folder.file("policies", trial)), True
+                policy.check_fits(checked)
+                if checked.task.model is None:
+                    score = tester.test(policy.q, {0: (seed, Purpose.RETEST, round_number)})[0]
+                else:
+                    score = exact_score(checked.task, policy.tabulate()[1], config.eval.epsilon)
+                yield {
+                    "trial": trial,
+                    "configuration": entry.number,
+                    "seed": seed,
+                    "status": "finished",
+                    **entry.swept,
+                    "steps": folder.result(trial).get("steps"),
+                    **{f"eval_{name}": value for name, value in score.items()},
+                    "optimal_return": optimal_return(checked.task),
+                    "threshold": threshold(config),
+                }
+    if not found:
+        raise UserError(f"{folder.path} holds no such policy yet. Finish it with `rlbench resume`.")

@@ -1,0 +1,98 @@
+"""Runs a study's unfinished trials, and stops cleanly when asked."""
+
+import contextlib
+import dataclasses
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+
+from rlbench.study.board import DONE, Board
+from rlbench.study.folder import Folder
+from rlbench.study.scheduling import Hardware, Wave, schedule
+from rlbench.study.trial import Trial
+from rlbench.study.workers import run_wave
+
+_SECONDS_BETWEEN_UPDATES = 30
+
+Display = Callable[[Board], AbstractContextManager[Callable[[], None]]]
+
+
+def plan(trials: Sequence[Trial]) -> list[Wave]:
+    needs_gpu = any(trial.design.device != "cpu" for trial in trials)
+    return schedule(trials, Hardware.detect(trials[0].design.config.workers, needs_gpu))
+
+
+def unfinished(waves: Sequence[Wave], folder: Folder) -> list[Wave]:
+    """Populations keep their members, so that they round exactly as they did before."""
+
+    def is_pending(trial: Trial) -> bool:
+        return folder.result(trial.number)["status"] in ("stopped", "failed")
+
+    left = [[job for job in wave.jobs if any(map(is_pending, job.trials))] for wave in waves]
+    return [
+        dataclasses.replace(wave, jobs=jobs) for wave, jobs in zip(waves, left, strict=True) if jobs
+    ]
+
+
+def describe(waves: Sequence[Wave]) -> str:
+    """Says where the trials will run."""
+    places: Counter[str] = Counter()
+    for wave in waves:
+        for job in wave.jobs:
+            places[f"{job.trials[0].design.backend}, on {job.device}"] += len(job.trials)
+    workers = max(wave.workers for wave in waves)
+    where = "; ".join(f"{n:,} trial{'s' * (n > 1)} ({place})" for place, n in places.items())
+    return f"Training {where} with {workers} worker{'s' * (workers > 1)}."
+
+
+def run(
+    waves: Sequence[Wave], folder: Folder, display: Display, announce: Callable[[list[int]], None]
+) -> int:
+    """Announces the configurations that have news. Returns the signal that stopped it, or 0."""
+    owners = np.repeat(range(len(folder.entries)), [len(entry.seeds) for entry in folder.entries])
+    pending = [trial.number for wave in waves for job in wave.jobs for trial in job.trials]
+    left = Counter(owners[pending].tolist())
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        board = Board(Path(scratch, "board"), folder.trial_count)
+        board.rows[:, DONE] = 1
+        board.rows[pending, DONE] = 0
+        with _stop_on_signals(board) as received, display(board) as redraw:
+            updated = time.monotonic()
+            for ended in (jobs for wave in waves for jobs in run_wave(wave, folder, board)):
+                done = owners[[trial.number for job in ended for trial in job.trials]].tolist()
+                left.subtract(done)
+                news = {number for number in done if not left[number]}
+                if time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:
+                    updated = time.monotonic()
+                    news |= {
+                        number
+                        for number in owners[board.rows[:, DONE] > 0].tolist()
+                        if left[number]
+                    }
+                announce(sorted(news))
+                redraw()
+    return received[0] if received else 0
+
+
+@contextlib.contextmanager
+def _stop_on_signals(board: Board) -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        board.stop()
+
+    can_listen = threading.current_thread() is threading.main_thread()
+    theirs = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if can_listen}
+    try:
+        yield received
+    finally:
+        for number, handler in theirs.items():
+            signal.signal(number, handler)

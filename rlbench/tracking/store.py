@@ -1,0 +1,62 @@
+"""Opens an MLflow store safely, when several commands may be doing the same."""
+
+import contextlib
+import os
+import tempfile
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from rlbench.errors import UserError
+from rlbench.tracking import SQLITE
+
+
+def _database(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+def turn(uri: str) -> AbstractContextManager[Any]:
+    """Writers to a local store queue here, since SQLite would give up on a long wait."""
+    database = _database(uri)
+    return (
+        FileLock(database.with_name(f".{database.name}.lock"), timeout=60)
+        if database
+        else contextlib.nullcontext()
+    )
+
+
+def connect(uri: str) -> MlflowClient:
+    database = _database(uri)
+    if database and not database.exists():
+        database.parent.mkdir(parents=True, exist_ok=True)
+        # A store whose creation was interrupted never opens again, so build it out of sight.
+        with (
+            turn(uri),
+            tempfile.TemporaryDirectory(prefix=".mlflow", dir=database.parent) as scratch,
+        ):
+            if not database.exists():
+                draft = Path(scratch, "draft.db")
+                with contextlib.chdir(database.parent):
+                    MlflowClient(f"{SQLITE}{draft}").search_experiments()
+                os.replace(draft, database)
+    return MlflowClient(uri)
+
+
+def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
+    database = _database(uri)
+    artifacts = database.with_name("mlartifacts").as_uri() if database else None
+    if client.get_experiment_by_name(name) is None:
+        with turn(uri), contextlib.suppress(MlflowException):  # another command may be first
+            client.create_experiment(name, artifacts)
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        return client.create_experiment(name, artifacts)
+    if experiment.lifecycle_stage != "active":
+        raise UserError(
+            f"the experiment {name!r} was deleted; restore it, or choose another mlflow.experiment"
+        )
+    return experiment.experiment_id
