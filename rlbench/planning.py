@@ -98,7 +98,7 @@ def greedy_actions(model: Model, q: Array) -> Array:
     outcomes, end = model.outcomes, len(model.outcomes)
     best = q.max(axis=1, keepdims=True)
     possible = (q >= best - _TIE * np.abs(best))[..., None] & (outcomes["probability"] > 0)
-    after = np.where(outcomes["ending"] == RUNNING, outcomes["state"], end)
+    after = np.where(outcomes["ending"] == RUNNING, outcomes["state"], end).astype(np.int32)
     edges = after[possible], np.nonzero(possible)[0].astype(after.dtype)
     backward = sparse.csr_array((np.ones(len(edges[0])), edges), shape=(end + 1, end + 1))
     steps = shortest_path(backward, unweighted=True, indices=end)

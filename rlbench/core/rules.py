@@ -4,7 +4,7 @@ import numpy as np
 
 from rlbench.core.jit import Array, Record, compiled, size
 from rlbench.core.random import below, uniform
-from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, Shape
+from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
 RULES = ("max", "double", "sarsa", "expected", "mean")
 MAX, DOUBLE, SARSA, EXPECTED, MEAN = range(len(RULES))
@@ -25,9 +25,15 @@ def is_over(ending: int) -> bool:
 @compiled
 def scheduled(schedule: Record, clock: Array) -> float:
     time = clock[schedule.unit]
-    if schedule.exponential:
-        return max(schedule.end, schedule.start * np.exp(schedule.rate * time))
-    return schedule.start + (schedule.end - schedule.start) * min(1.0, schedule.rate * time)
+    if time >= schedule.stale_at:
+        if schedule.exponential:
+            value = max(schedule.end, schedule.start * np.exp(schedule.rate * time))
+        elif schedule.rate * time < 1:
+            value = schedule.start + (schedule.end - schedule.start) * schedule.rate * time
+        else:
+            value = schedule.end
+        schedule.value, schedule.stale_at = value, NEVER if value == schedule.end else time + 1
+    return schedule.value
 
 
 @compiled
@@ -53,12 +59,18 @@ def worth(shape: Shape, values: Array, action: int) -> float:
 @compiled
 def greedy(shape: Shape, values: Array) -> int:
     """The first of the best actions."""
-    best, most = 0, worth(shape, values, 0)
+    return _contest(shape, values)[0]
+
+
+@compiled
+def _contest(shape: Shape, values: Array) -> tuple[int, float, float]:
+    """The first best action, its worth, and the runner-up's."""
+    best, most, second = 0, worth(shape, values, 0), -np.inf
     for action in range(1, size(shape.actions)):
         value = worth(shape, values, action)
         best = action if value > most else best
-        most = max(most, value)
-    return best
+        most, second = max(most, value), max(second, min(most, value))
+    return best, most, second
 
 
 @compiled
@@ -66,15 +78,11 @@ def epsilon_greedy(shape: Shape, values: Array, epsilon: float, stream: Record) 
     """A random action with probability ε, else a best one. Ties are broken at random."""
     if uniform(stream) < epsilon:
         return below(stream, size(shape.actions))
-    best = greedy(shape, values)
-    most, ties = worth(shape, values, best), 0
-    for action in range(size(shape.actions)):
-        ties += worth(shape, values, action) == most
-    if ties > 1:
-        for _ in range(below(stream, ties)):
-            best += 1
-            while worth(shape, values, best) != most:
-                best += 1
+    best, most, second = _contest(shape, values)
+    while second == most:
+        best = below(stream, size(shape.actions))
+        if worth(shape, values, best) == most:
+            break
     return best
 
 

@@ -22,7 +22,7 @@ def record(**fields: object) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-SCHEDULE = record(start="f8", end="f8", rate="f8", unit="i4", exponential="?")
+SCHEDULE = record(start="f8", end="f8", rate="f8", value="f8", stale_at="i8", unit="u4", exponential="?")
 
 REWARD_SCHEME = record(
     step="f8",
@@ -52,7 +52,7 @@ TRIAL = record(
     max_gradient_norm="f8",
     adam_epsilon="f8",
     sync_interval="i8",
-    sync_unit="i8",
+    sync_unit="u8",
     tau="f8",
     pause_at=("i8", (4,)),
     # State.
@@ -76,7 +76,7 @@ TRIAL = record(
 
 LANE = record(
     rng="u8",
-    action="i8",
+    action="u4",
     promised="i8",  # the action that SARSA has bootstrapped from, or -1
     ending="i8",
     age="i8",  # steps in this episode
@@ -94,7 +94,7 @@ EPISODE = record(
 )
 
 SAMPLE = record(
-    action="i8", next_action="i8", reward="f8", discount="f8", weight="f8", error="f8", slot="i8"
+    action="u4", next_action="u4", reward="f8", discount="f8", weight="f8", error="f8", slot="i8"
 )
 
 

@@ -63,7 +63,7 @@ class AtariLanes(Foreign):
 
     def step(self, world: World) -> None:
         for t in np.flatnonzero(world.lanes["active"].any(axis=1)):
-            self.envs[t].send(world.lanes["action"][t].copy())
+            self.envs[t].send(world.lanes["action"][t].astype(np.int64))
             self.pending[t] = None if self.overlap else self.envs[t].recv()
 
     def lags(self) -> bool:

@@ -8,7 +8,7 @@ from rlbench.core.jit import Array, Record, compiled, part
 from rlbench.core.random import normal, uniform
 from rlbench.core.state import record
 
-OUTCOME = record(probability="f8", reward="f8", state="i4", ending="i1", illegal="?", noisy="?")
+OUTCOME = record(probability="f8", reward="f8", state="u4", ending="i1", illegal="?", noisy="?")
 """A `noisy` outcome's reward is the mean of a normal distribution with deviation 1."""
 
 
@@ -30,15 +30,17 @@ class Model(NamedTuple):
         return probabilities
 
     def blank_state(self) -> Array:
-        return np.zeros(1, np.int32)
+        return np.zeros(1, np.uint32)
 
     @compiled
     def start(self, lane: Record, state: Array, observation: Array) -> None:
-        share, low, high = uniform(lane), 0, len(self.starts) - 1
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self.start_shares[middle] <= share else (low, middle)
-        observation[0] = state[0] = self.starts[low]
+        share = uniform(lane)
+        which = int(share * len(self.starts))  # right at once if the starts are equally likely
+        while which > 0 and self.start_shares[which - 1] > share:
+            which -= 1
+        while self.start_shares[which] <= share:
+            which += 1
+        observation[0] = state[0] = self.starts[which]
 
     @compiled
     def move(self, lane: Record, state: Array, observation: Array) -> None:

@@ -54,7 +54,7 @@ class Encoding:
     @property
     def dtype(self) -> type:
         if self.is_index:
-            return np.int32
+            return np.uint32
         return np.uint8 if self.is_image and self.space.dtype == np.uint8 else np.float32
 
     @property

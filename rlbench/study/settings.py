@@ -21,14 +21,12 @@ def reward_scheme(reward: schema.Reward) -> Array:
     return scheme
 
 
-def _schedule(
-    decay: schema.Decay, start: float, scale: float = 1.0
-) -> tuple[float, float, float, int, bool]:
+def _schedule(decay: schema.Decay, start: float, scale: float = 1.0) -> tuple[float, ...]:
     end = start if decay.kind == "constant" else decay.end
     rate = 1 / decay.duration
     if decay.kind == "exponential":
         rate = math.log(decay.decay) if decay.decay else math.log(end / start) / decay.duration
-    return start * scale, end * scale, rate, HANDS[decay.unit], decay.kind == "exponential"
+    return start * scale, end * scale, rate, 0, 0, HANDS[decay.unit], decay.kind == "exponential"
 
 
 def trial_record(config: Config) -> Array:

@@ -1,0 +1,3 @@
+# @package _global_
+algo:
+  epsilon: {start: 0.3}
