@@ -22,6 +22,7 @@ eval:
   epsilon: 0.0  # chance of a random action in tests
   keep: last  # the weights to keep: last, or best in the tests during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
+  metric: eval_return  # what to rank by; interim_return and train_return reward quick learning
 
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration
@@ -38,6 +39,9 @@ mlflow:
   enabled: true  # false: write only the study's folder
   uri: null  # null: MLFLOW_TRACKING_URI if set, else outputs/mlflow.db
   experiment: rlbench  # the MLflow experiment's name
+
+claims: []  # statements for the report to judge; see docs/reproduction.md
+reproduce: null  # how `rlbench reproduce` runs this experiment
 
 hydra:
   job:

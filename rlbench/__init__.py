@@ -10,6 +10,7 @@ from rlbench.api import (
     evaluate,
     load,
     log,
+    play,
     resume,
     train,
 )
@@ -24,8 +25,10 @@ __all__ = [
     "evaluate",
     "load",
     "log",
+    "play",
     "resume",
     "train",
 ]
 
 gymnasium.register("rlbench/Maze-v0", "rlbench.registered:maze")
+gymnasium.register("rlbench/Snake-v0", "rlbench.registered:snake")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from rlbench.config.schema import Mlflow
     from rlbench.report.collection import Collection
+    from rlbench.report.video import Recording
     from rlbench.study.folder import Folder
     from rlbench.study.policy import Policy
     from rlbench.study.scheduling import Wave
@@ -86,7 +87,11 @@ def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> 
         with folder.lock():
             where = {"uri": uri and tracking.without_password(uri), "experiment": mlflow.experiment}
             creation.create(
-                folder, configurations, any(trial.design.device != "cpu" for trial in trials), where
+                folder,
+                configurations,
+                any(trial.design.device != "cpu" for trial in trials),
+                mlflow=where,
+                overrides=[line for line in lines if not line.startswith(("out=", "mlflow.uri="))],
             )
             return _run(folder, waves, tracker, uri, mlflow.experiment)
 
@@ -155,6 +160,30 @@ def evaluate(
     from rlbench.study.retest import retest
 
     return pd.DataFrame(retest(Folder.open(folder), overrides, trial))
+
+
+def play(
+    folder: PathLike,
+    out: PathLike | None = None,
+    trial: int | None = None,
+    seed: int = 0,
+    max_steps: int = 2000,
+) -> "Recording":
+    """Records an episode as a GIF or MP4; by default, of the best configuration's median trial."""
+    from rlbench.report import video
+    from rlbench.report.collection import Collection
+    from rlbench.study.folder import Folder
+    from rlbench.study.revision import stored_configuration
+
+    opened = Folder.open(folder)
+    if trial is None:
+        trial = Collection([opened]).rankings[0].typical_trial or 0
+    policy = load(folder, trial)
+    env = stored_configuration(opened, opened.entry_of(trial).number).config.env
+    path = (
+        Path(out) if out is not None else opened.path / "videos" / f"trial_{trial}_seed_{seed}.gif"
+    )
+    return video.record(env, policy, path, seed, max_steps)
 
 
 def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Study:

@@ -79,6 +79,25 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "eval", _evaluate, "test trained policies", "such as eval.episodes=1000, or env.slip=0.2"
     )
     retest.add_argument("--trial", type=int, help="only this trial")
+    play = command("play", _play, "record a policy as a GIF or MP4")
+    play.add_argument("folder", metavar="DIR")
+    play.add_argument(
+        "--out", metavar="FILE", help="ending in .gif or .mp4; default: under DIR/videos"
+    )
+    play.add_argument("--trial", type=int, help="default: the best configuration's median trial")
+    play.add_argument("--seed", type=int, default=0, help="of the episode")
+    play.add_argument("--max-steps", type=int, default=2000)
+    papers = command("reproduce", _reproduce, "run the papers' studies, and judge each claim")
+    papers.add_argument(
+        "words",
+        nargs="*",
+        metavar="STUDY",
+        help="default: all but MsPacman; key=value applies to each",
+    )
+    papers.add_argument("--quick", action="store_true", help="few seeds and short budgets")
+    papers.add_argument(
+        "--out", type=Path, metavar="DIR", help="finishes what an earlier run left there"
+    )
     report = command("report", _report, "rebuild a study's report, or compare several studies")
     report.add_argument("folders", nargs="+", metavar="DIR")
     report.add_argument("--out", metavar="DIR", help="where to write it")
@@ -128,6 +147,10 @@ def _conclude(study: api.Study) -> int:
         is_default = uri == tracking.resolve_uri(None)
         command = "rlbench ui" if is_default else f"rlbench ui --uri {shlex.quote(uri)}"
         print(f"Dashboard: {uri if uri.startswith('http') else command}")
+    return _exit_code(study)
+
+
+def _exit_code(study: api.Study) -> int:
     return 0 if (study.results["status"] == "finished").all() else 1
 
 
@@ -147,6 +170,25 @@ def _evaluate(options: argparse.Namespace) -> None:
     print_scores(results)
     if len(results) > 1:
         print_rankings(rank(results, Folder.open(options.folder).swept_keys))
+
+
+def _play(options: argparse.Namespace) -> None:
+    video = api.play(options.folder, options.out, options.trial, options.seed, options.max_steps)
+    cut = "" if video.is_whole else " (cut off by --max-steps)"
+    print(f"{video.path}: {video.steps} steps, score {video.score:g}{cut}")
+
+
+def _reproduce(options: argparse.Namespace) -> int:
+    from rlbench.console import print_table
+    from rlbench.reproduction import reproduce
+
+    names, overrides = ([w for w in options.words if ("=" in w) == has] for has in (False, True))
+    page, claims, studies = reproduce(names, overrides, options.quick, options.out)
+    print_table(
+        {name: claims[name].tolist() for name in ("claim", "measured", "verdict")}, most=len(claims)
+    )
+    print(f"Report: {page}")
+    return max(map(_exit_code, studies))
 
 
 def _report(options: argparse.Namespace) -> None:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     from rlbench.report.ranking import Ranking
 
-_MOST_ROWS = 20
 _SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
 _REPORT_ONLY = ("short by", "IQM", "corrected interval", "vs best", "steps to solve")
 
@@ -75,7 +74,7 @@ def print_rankings(rankings: Sequence["Ranking"]) -> None:
 
     for ranking in rankings:
         columns = display_columns(ranking)
-        _print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, ranking.title)
+        print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, ranking.title)
         print(*ranking.verdict(), sep="\n")
 
 
@@ -83,18 +82,18 @@ def print_scores(results: "pd.DataFrame") -> None:
     from rlbench.report.ranking import number
 
     scores = results.filter(regex="^(trial|seed)$|^eval_|^optimal").dropna(axis=1, how="all")
-    _print_table({name: list(map(number, column)) for name, column in scores.items()})
+    print_table({name: list(map(number, column)) for name, column in scores.items()})
 
 
-def _print_table(columns: dict[str, list[str]], title: str = "") -> None:
+def print_table(columns: dict[str, list[str]], title: str = "", most: int = 20) -> None:
     out, rows = console(), list(zip(*columns.values(), strict=True))
     table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
     for name in columns:
         table.add_column(name, justify="right", overflow="fold")
-    for row in rows[:_MOST_ROWS]:
+    for row in rows[:most]:
         table.add_row(*row)
-    if len(rows) > _MOST_ROWS:
-        table.caption = f"… and {len(rows) - _MOST_ROWS} more"
+    if len(rows) > most:
+        table.caption = f"… and {len(rows) - most} more"
     if not out.is_terminal:
         out.width = 1000
     out.print(table)

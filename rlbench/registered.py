@@ -1,14 +1,12 @@
 """The entry points of our Gymnasium environments. Their keywords are the `env.*` config keys."""
 
 import os
-from functools import partial
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from rlbench.config.catalogue import BUILT_IN
 from rlbench.config.validation import validate_env
-from rlbench.envs.painting import paint_maze
 from rlbench.envs.single import SingleEnv
 from rlbench.study.tasks import build_task
 
@@ -23,8 +21,11 @@ def _task(name: str, options: dict[str, Any]) -> Any:
 
 
 def maze(render_mode: str | None = None, **options: Any) -> SingleEnv:
-    task = _task("maze", options)
-    return SingleEnv(task, partial(paint_maze, task.grid), render_mode)
+    return SingleEnv(_task("maze", options), render_mode)
 
 
-maze.metadata = SingleEnv.metadata  # type: ignore[attr-defined]
+def snake(render_mode: str | None = None, **options: Any) -> SingleEnv:
+    return SingleEnv(_task("snake", options), render_mode)
+
+
+maze.metadata = snake.metadata = SingleEnv.metadata  # type: ignore[attr-defined]

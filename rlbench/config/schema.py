@@ -89,6 +89,19 @@ class CartPole(Section):
     max_steps: Count | None
 
 
+class Snake(Section):
+    name: Literal["snake"]
+    size: Annotated[int, Field(ge=2, le=256)]
+    observation: Literal["rays", "compact", "board"]
+    starvation: Count | None
+    slip: Share
+
+
+class Bias(Section):
+    name: Literal["bias"]
+    actions: Annotated[int, Field(ge=2, le=1000, multiple_of=2)]
+
+
 class Atari(Section):
     name: Literal["atari"]
     game: str
@@ -145,6 +158,11 @@ class Planner(Section):
     gamma: Share
     tolerance: Annotated[float, Field(ge=0)]
     max_sweeps: Count
+
+
+class Baseline(Section):
+    family: Literal["baseline"]
+    name: Literal["random", "greedy"]
 
 
 class Learner(Section):
@@ -246,6 +264,7 @@ class Evaluation(Section):
     epsilon: Share
     keep: Literal["last", "best"]
     threshold: Number | None
+    metric: Literal["eval_return", "interim_return", "train_return"]
 
 
 class Checkpoint(Section):
@@ -258,10 +277,34 @@ class Mlflow(Section):
     experiment: Annotated[str, Field(min_length=1, max_length=256)]
 
 
+class Claim(Section):
+    source: str
+    says: str
+    metric: str = "eval_return"
+    of: dict[str, Any] = {}
+    minus: dict[str, Any] = {}
+    at_least: Number | None = None
+    at_most: Number | None = None
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("each claim needs at_least or at_most")
+        return self
+
+
+class Reproduction(Section):
+    order: int
+    on_request: bool
+    quick: list[str]
+    charts: dict[str, str]
+
+
 Env = Annotated[
-    Maze | Taxi | Cliff | FrozenLake | CartPole | Atari | Gym, Field(discriminator="name")
+    Maze | Taxi | Cliff | FrozenLake | CartPole | Snake | Bias | Atari | Gym,
+    Field(discriminator="name"),
 ]
-Algo = Annotated[Planner | Tabular | Replaying | Parallel, Field(discriminator="family")]
+Algo = Annotated[Planner | Baseline | Tabular | Replaying | Parallel, Field(discriminator="family")]
 
 
 class Config(Section):
@@ -279,6 +322,8 @@ class Config(Section):
     out: str | None
     checkpoint: Checkpoint
     mlflow: Mlflow
+    claims: list[Claim]
+    reproduce: Reproduction | None
 
     @model_validator(mode="after")
     def _has_the_tests_it_needs(self) -> Self:

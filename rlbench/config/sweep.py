@@ -7,6 +7,7 @@ some fifty times quicker than composing again, and gives the same config.
 import contextlib
 import itertools
 import math
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -35,7 +36,7 @@ TUNED_GYM_IDS = {
     "MountainCar-v0": "mountaincar",
     "Blackjack-v1": "blackjack",
 }
-_STUDY_WIDE = ("workers", "out", "mlflow")
+_STUDY_WIDE = re.compile(r"workers|out|mlflow.*|eval\.metric")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Composer:
         elif line.startswith("env.kwargs."):
             line = f"++{line}"
         axis = read_axis(self.parser, line)
-        if axis.swept and axis.key.partition(".")[0] in _STUDY_WIDE:
+        if axis.swept and _STUDY_WIDE.fullmatch(axis.key):
             raise UserError(f"{axis.key} belongs to the whole study, so it can't be swept.")
         for setting in axis.settings if axis.key in GROUPS else ():
             options = self.catalogue.options(axis.key)

@@ -14,6 +14,7 @@ class Purpose(IntEnum):
     VALIDATION = 3
     TEST = 4
     RETEST = 5
+    VIDEO = 6
 
 
 def seeds(seed: int, purpose: Purpose, count: int = 1, index: int = 0) -> Array:

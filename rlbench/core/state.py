@@ -22,7 +22,9 @@ def record(**fields: object) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-SCHEDULE = record(start="f8", end="f8", rate="f8", value="f8", stale_at="i8", unit="u4", exponential="?")
+SCHEDULE = record(
+    start="f8", end="f8", rate="f8", value="f8", stale_at="i8", unit="u4", exponential="?"
+)
 
 REWARD_SCHEME = record(
     step="f8",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ale_py
+import gymnasium
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
@@ -102,6 +103,32 @@ class AtariLanes(Foreign):
         lanes[["age", "score", "shaped_score"]] = 0
         self._start(world, t)
         return False
+
+
+class Cabinet(gymnasium.Env[Array, int]):
+    """One game for a video. A second emulator, given the same seed and actions, shows colour."""
+
+    def __init__(self, game: Game) -> None:
+        self.metadata = {"render_fps": 60 / game.frame_skip}
+        self.game, self.grey = game, game.open(1)
+        self.colour = game.open(1, grayscale=False, img_height=210, img_width=160)
+
+    def reset(
+        self, *, seed: int | None = None, options: Any = None
+    ) -> tuple[Array, dict[str, Any]]:
+        self.picture = self.colour.reset(seed=seed)[0]
+        self.stack = self.grey.reset(seed=seed)[0][0].repeat(self.game.frame_stack, axis=0)
+        return self.stack, {}
+
+    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        frames, rewards, ended, cut, _ = self.grey.step(np.array([action]))
+        picture, *_, info = self.colour.step(np.array([action]))
+        self.picture = info["final_obs"] if ended[0] or cut[0] else picture
+        self.stack = np.concatenate([self.stack[1:], frames[0]])
+        return self.stack, float(rewards[0]), bool(ended[0]), bool(cut[0]), {}
+
+    def render(self) -> Any:
+        return self.picture[0, 0].repeat(2, axis=1).repeat(2, axis=0)
 
 
 def _fill(stacks: Array, frames: Array) -> None:

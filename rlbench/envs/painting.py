@@ -3,9 +3,10 @@
 import numpy as np
 
 from rlbench.core.jit import Array
-from rlbench.envs.grid import BONUS, FLOOR, KINDS
+from rlbench.envs import snake
+from rlbench.envs.grid import BONUS, FLOOR, HOLE, KINDS
 
-AGENT = len(KINDS)
+AGENT, BODY = len(KINDS), len(KINDS) + 1
 _PALETTE = np.array(
     [
         (52, 58, 64),  # wall
@@ -15,6 +16,7 @@ _PALETTE = np.array(
         (213, 94, 0),  # hole
         (240, 200, 60),  # bonus
         (0, 114, 178),  # agent
+        (86, 180, 233),  # a snake's body
     ],
     np.uint8,
 )
@@ -38,3 +40,25 @@ def paint_maze(grid: Array, state: Array) -> Array:
             cells.flat[bonus] = FLOOR
     cells.flat[cell] = AGENT
     return paint_cells(cells)
+
+
+def paint_snake(size: int, state: Array) -> Array:
+    """Segments are drawn joined, so that the way the body runs can be seen."""
+    ages = (state[snake.TIME] - state[snake.CELLS :]).reshape(size, size)
+    body = np.argwhere(ages < state[snake.LENGTH])
+    body = body[np.argsort(ages[tuple(body.T)])]
+    cells = np.full((size, size), FLOOR)
+    cells[state[snake.FOOD_ROW], state[snake.FOOD_COLUMN]] = HOLE
+    image = paint_cells(cells)
+    scale = len(image) // size
+    inset = scale // 6
+    for colour, ends in [
+        *((BODY, body[i : i + 2]) for i in range(len(body) - 1)),
+        (AGENT, body[:1]),
+    ]:
+        (top, left), (bottom, right) = (
+            ends.min(0) * scale + inset,
+            (ends.max(0) + 1) * scale - inset,
+        )
+        image[top:bottom, left:right] = _PALETTE[colour]
+    return image

@@ -1,27 +1,22 @@
 """A compiled environment behind Gymnasium's interface."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
-from rlbench.core.jit import Array
 from rlbench.core.state import LANE, LIFE_LOST, TRUNCATED
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task
-
-Painter = Callable[[Array], Array]
-"""From an environment's state to an RGB image."""
 
 
 class SingleEnv(gymnasium.Env[Any, int]):
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 8}  # type: ignore[misc]
 
-    def __init__(self, task: Task, paint: Painter, render_mode: str | None = None) -> None:
+    def __init__(self, task: Task, render_mode: str | None = None) -> None:
         assert task.dynamics is not None
         self.observation_space, self.action_space = task.observations, task.actions
-        self.task, self.paint, self.render_mode = task, paint, render_mode
+        self.task, self.render_mode = task, render_mode
         self._dynamics, self._state = task.dynamics, task.dynamics.blank_state()
         self._encoding = Encoding(task.observations, tabular=False)
         self._lanes = np.zeros(1, LANE)
@@ -49,4 +44,4 @@ class SingleEnv(gymnasium.Env[Any, int]):
         return self._observation.reshape(self.observation_space.shape or ()).copy()
 
     def render(self) -> Any:
-        return self.paint(self._state) if self.render_mode == "rgb_array" else None
+        return self.task.paint(self._state) if self.render_mode and self.task.paint else None

@@ -35,7 +35,7 @@ class Encoding:
     @cached_property
     def _channels_last(self) -> bool:
         shape = self.space.shape or ()
-        return len(shape) == 3 and shape[2] < shape[0]
+        return len(shape) == 3 and shape[2] < shape[0] and shape[1] != shape[2]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

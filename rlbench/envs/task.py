@@ -42,6 +42,7 @@ class Task:
     has_lives: bool = False
     frame_stack: int = 1
     test_lanes: int = 128
+    paint: Callable[[Array], Array] | None = None  # from a compiled state to an RGB image
     grid: Array | None = None  # the floor plan, if states are its cells
     moves: tuple[tuple[int, int], ...] = ()  # each action's way across it
 

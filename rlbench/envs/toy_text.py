@@ -43,6 +43,16 @@ def frozen_lake(size: int = 4, slippery: bool = True) -> tuple[Model, Array]:
     return from_gymnasium(env, failure_reward=0), plan
 
 
+def maximisation_bias(actions: int) -> Model:
+    """Sutton and Barto's example 6.7. From state 0, half of the actions end the episode at once.
+    The others lead to state 1, where every action ends it with a reward from N(−0.1, 1)."""
+    outcomes = np.zeros((2, actions, 1), OUTCOME)
+    outcomes[0] = 1, 0, 0, SUCCEEDED, False, False
+    outcomes[0, : actions // 2] = 1, 0, 1, RUNNING, False, False
+    outcomes[1] = 1, -0.1, 1, SUCCEEDED, False, True
+    return Model.of(outcomes, np.array([1.0, 0.0]))
+
+
 def from_gymnasium(
     env: Any, failure_reward: float | None = None, illegal_reward: float | None = None
 ) -> Model:

@@ -47,10 +47,11 @@ class Collection:
 
     @cached_property
     def rankings(self) -> list[Ranking]:
+        metric = self.folders[0].config(0)["eval"]["metric"]
         if len(self.folders) == 1:
-            return rank(self.results, self._swept)
+            return rank(self.results, self._swept, metric)
         tasks = ["task"] if self.results["task"].nunique() > 1 else []
-        return rank(self.results, [*tasks, "study", *self._swept])
+        return rank(self.results, [*tasks, "study", *self._swept], metric)
 
     @property
     def axis(self) -> str:

@@ -14,6 +14,7 @@ CURVES = {
     "train/episode_steps": ("curves", "episode_steps"),
     "train/epsilon": ("curves", "epsilon"),
     "eval/reward": ("tests", "reward"),
+    "eval/length": ("tests", "length"),
 }
 _MOST_HELD = 64  # trials whose whole curves are in memory at once
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
-from rlbench.report import curves, plots
+from rlbench.report import claims, curves, plots
 from rlbench.report.collection import Collection
 from rlbench.report.ranking import Ranking, combined, display_columns, number
 from rlbench.study.folder import write_csv, write_text
@@ -26,6 +27,7 @@ CURVE_TITLES = {
     "eval/reward": "Test return during training",
     "train/loss": "Loss",
     "train/episode_steps": "Steps in an episode",
+    "eval/length": "Steps in a test episode",
     "train/shaped_reward": "Shaped return",
 }
 _POINTS = 150
@@ -48,6 +50,9 @@ def build(collection: Collection, out: Path) -> Path:
         problems=collection.problems(),
         notes=collection.notes(),
         sections=sections,
+        claims=claims.rows(collection.folders[0], collection.results)
+        if len(collection.folders) == 1
+        else [],
         studies=[
             (f.path.name, f.manifest, f.file("configs", 0).read_text(encoding="utf-8"))
             for f in collection.folders
@@ -72,6 +77,7 @@ def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, A
     columns, thresholds = display_columns(ranking), ranking.table["threshold"].dropna().unique()
     return {
         "title": ranking.title,
+        "measure": ranking.measure,
         "verdict": ranking.verdict(),
         "columns": list(columns),
         "rows": list(zip(*columns.values(), strict=True))[:_MOST_ROWS],
@@ -122,7 +128,10 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
             for label, curve in named.items()
         )
         is_planner = name == "train/episode_steps" and not any(c.mean.any() for c in named.values())
-        if named and not is_unshaped and not is_planner:
+        is_repeat = name == "eval/length" and all(
+            np.array_equal(curve.mean, found[label]["eval/reward"].mean) for label, curve in named.items()
+        )
+        if named and not (is_unshaped or is_planner or is_repeat):
             optimum = {"optimum": optima[0]} if name == "eval/reward" and len(optima) == 1 else {}
             yield (
                 name,
@@ -132,18 +141,15 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
 
 
 def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
-    """Shows the best configuration's median trial, not its luckiest."""
-    best = ranking.table["configuration"].iat[0]
-    folder, entry = collection.members[best]
-    trials = ranking.results.query("configuration == @best and status == 'finished'")
-    if trials.empty or folder.config(entry.number)["env"]["name"] not in _GRIDS:
+    folder, entry = collection.members[ranking.table["configuration"].iat[0]]
+    trial = ranking.typical_trial
+    if trial is None or folder.config(entry.number)["env"]["name"] not in _GRIDS:
         return
     from rlbench.report import value_map
     from rlbench.study.policy import Policy
     from rlbench.study.revision import stored_configuration
     from rlbench.study.tasks import task_for
 
-    trial = int(trials.sort_values("eval_return")["trial"].iat[len(trials) // 2])
     task, policy = (
         task_for(stored_configuration(folder, entry.number).config.env),
         Policy(folder.file("policies", trial)),

@@ -136,7 +136,7 @@ def ranking(axes: Axes, ranked: Ranking) -> None:
     axes.set_yticks(rows, labels, fontsize=7.5)
     axes.set(
         ylim=(len(table) - 0.5, -0.5),
-        xlabel="final return: each seed, and the mean with its interval",
+        xlabel=f"{ranked.measure}; a grey dot is a seed",
     )
     axes.set_title("Ranking" if len(ranked.table) <= _MOST_RANKED else f"The best {_MOST_RANKED}")
 
@@ -160,7 +160,7 @@ def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
         )
     ]
     _label_levels(axes, levels.index.tolist())
-    axes.set(title=f"Final return by {key}", xlabel=key, xlim=(-0.5, len(x) - 0.5))
+    axes.set(title=f"{ranked.measure.capitalize()} by {key}", xlabel=key, xlim=(-0.5, len(x) - 0.5))
     axes.grid(alpha=0.25, axis="y")
     if len(ranked.keys) > 1:
         best = ranked.table.groupby(key, sort=False)["mean"].max().loc[levels.index]
@@ -205,4 +205,4 @@ def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
     step = -(-len(rows) // 15)
     axes.set_yticks(range(0, len(rows), step), [_shorten(str(row), 14) for row in rows[::step]])
     averaged = ", averaged over the other settings" if len(ranked.keys) > 2 else ""
-    axes.set(title=f"Mean final return{averaged}", xlabel=across, ylabel=down)
+    axes.set(title=f"{ranked.measure.capitalize()}{averaged}", xlabel=across, ylabel=down)

@@ -14,6 +14,8 @@ from rlbench.report.statistics import ENOUGH_SEEDS, Array, Estimate
 TASK_KEYS = ("env", "env.id", "env.game", "task")
 """Returns from different tasks can't be compared, so each value of these gets its own ranking."""
 
+MEASURES = {"eval_return": "final return", "interim_return": "mean test return during training", "train_return": "mean training return"}
+
 _OUTCOMES = [
     "status",
     "steps",
@@ -40,18 +42,26 @@ class Ranking:
     results: pd.DataFrame  # a row for each trial of one task
     keys: Sequence[str]
     title: str = ""
+    metric: str = "eval_return"
+
+    @property
+    def measure(self) -> str:
+        return MEASURES[self.metric]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """Final returns by configuration and seed. Seeds pool only within a configuration."""
-        return self.results.pivot(
-            index="configuration", columns="seed", values="eval_return"
-        ).astype(float)
+        """By configuration and seed. Seeds pool only within a configuration."""
+        return self._scored.pivot(index="configuration", columns="seed", values="score")
+
+    @cached_property
+    def _scored(self) -> pd.DataFrame:
+        values = self.results.reindex(columns=[self.metric])[self.metric].astype(float)
+        return self.results.assign(score=values.where(self.results["status"] == "finished"))
 
     @cached_property
     def table(self) -> pd.DataFrame:
         rows = [
-            self._row(number, trials) for number, trials in self.results.groupby("configuration")
+            self._row(number, trials) for number, trials in self._scored.groupby("configuration")
         ]
         table = pd.DataFrame(rows)
         # A mean over survivors flatters, so configurations that lost trials rank below the rest.
@@ -71,11 +81,11 @@ class Ranking:
             return trials[name].to_numpy(float) if name in trials else np.full(len(trials), np.nan)
 
         finals, status = column("eval_return"), trials["status"].to_numpy()
-        values, ended = finals[~np.isnan(finals)], status != "stopped"
+        values, ended = trials["score"].dropna().to_numpy(), status != "stopped"
         lost, mean = ended & (status != "finished"), statistics.mean_interval(values)
         waits = np.nan_to_num(column("steps_to_threshold")[ended], nan=np.inf, posinf=np.inf)
         wait = np.median(waits) if np.any(column("steps")[ended] > 0) else np.inf
-        optimum = np.fmax.reduce(column("optimal_return"))
+        optimum = np.fmax.reduce(column("optimal_return")) if self.metric == "eval_return" else np.nan
         return {
             "configuration": configuration,
             **{key: trials[key].iat[0] for key in self.keys},
@@ -109,9 +119,19 @@ class Ranking:
         )
 
     @property
+    def typical_trial(self) -> int | None:
+        """The best configuration's median trial, rather than its luckiest."""
+        results = self.results
+        best = results[results["configuration"] == self.table["configuration"].iat[0]]
+        trials = best[best["status"] == "finished"].sort_values("eval_return", kind="stable")[
+            "trial"
+        ]
+        return int(trials.iat[len(trials) // 2]) if len(trials) else None
+
+    @property
     def _is_exact(self) -> bool:
         """Planners take no steps and draw no random numbers."""
-        return bool((self.results["steps"] == 0).all())
+        return bool(((self.results["steps"] == 0) & self.results["optimal_return"].notna()).all())
 
     @property
     def _has_enough(self) -> bool:
@@ -154,14 +174,14 @@ class Ranking:
         table, best = self.table, self.table.iloc[0]
         optimum = "" if np.isnan(best["optimum"]) else f" The optimum is {number(best['optimum'])}."
         if self._is_exact:
-            return f"Planning is exact: the best return here is {number(best['mean'])}.{optimum}"
+            return f"These returns are exact, and the best is {number(best['mean'])}.{optimum}"
         if not self._has_enough:
             aim = "rank these" if len(table) > 1 else "say how well this does in general"
             fewest = int((table["seeds"] + table["lost"]).min())
             return f"Too few seeds ({fewest}) to {aim}: try seeds=30.{optimum}"
         score = f"{number(best['mean'])} (95% interval {span(best['low'], best['high'])})"
         if len(table) == 1:
-            return f"The mean return over {best['seeds']} seeds is {score}.{optimum}"
+            return f"Over {best['seeds']} seeds, the {self.measure} averages {score}.{optimum}"
         if self.winner is not None:
             return f"{self.label(best)} beats every other configuration, with {score}.{optimum}"
         worse = int((table["difference_high"] < -1e-9).sum())
@@ -183,7 +203,7 @@ class Ranking:
     def levels(self, key: str) -> pd.DataFrame:
         """For each value of a key and each seed, the return averaged over the other keys."""
         by_level = (
-            self.results.groupby([key, "seed"], sort=False)["eval_return"].mean().astype(float)
+            self._scored.groupby([key, "seed"], sort=False)["score"].mean()
         )
         return by_level.unstack().loc[ordered(self.results[key])]
 
@@ -220,12 +240,12 @@ def ordered(values: pd.Series) -> list[Any]:
     return sorted(distinct) if all(isinstance(v, int | float) for v in distinct) else distinct
 
 
-def rank(results: pd.DataFrame, keys: Sequence[str]) -> list[Ranking]:
+def rank(results: pd.DataFrame, keys: Sequence[str], metric: str = "eval_return") -> list[Ranking]:
     tasks, others = [k for k in keys if k in TASK_KEYS], [k for k in keys if k not in TASK_KEYS]
     if not tasks:
-        return [Ranking(results, others)]
+        return [Ranking(results, others, "", metric)]
     return [
-        Ranking(trials, others, " ".join(f"{k}={v}" for k, v in zip(tasks, values, strict=True)))
+        Ranking(trials, others, " ".join(f"{k}={v}" for k, v in zip(tasks, values, strict=True)), metric)
         for values, trials in results.groupby(tasks, sort=False)
     ]
 
@@ -245,7 +265,7 @@ def display_columns(ranking: Ranking) -> dict[str, list[str]]:
             f"{n} (+{lost} lost)" if lost else str(n)
             for n, lost in table[["seeds", "lost"]].to_numpy()
         ],
-        "mean return": list(map(number, table["mean"])),
+        ("mean return" if ranking.metric == "eval_return" else ranking.metric): list(map(number, table["mean"])),
         "95% interval": list(map(span, table["low"], table["high"])),
         "optimum": list(map(number, table["optimum"])),
         "short by": list(map(number, table["shortfall"])),

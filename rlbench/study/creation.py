@@ -48,7 +48,7 @@ def create(
     folder: Folder,
     configurations: Sequence[Configuration],
     gpu_used: bool,
-    tracking: dict[str, Any],
+    **facts: Any,
 ) -> None:
     """Call with the folder locked. The manifest goes last, and makes it a study."""
     folder.check_vacant()
@@ -63,7 +63,7 @@ def create(
             "axis": "episode"
             if all(_counts_episodes(c.config) for c in configurations)
             else "step",
-            "mlflow": tracking,
+            **facts,
             "versions": _versions(),
             "hardware": _hardware(gpu_used),
             "configurations": [{"swept": c.swept, "seeds": list(c.seeds)} for c in configurations],

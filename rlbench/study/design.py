@@ -90,6 +90,8 @@ def design(config: Config) -> Design:
         net = _architecture(algo, encoding, actions)
     elif isinstance(algo, schema.Planner):
         _check_planner(config, task)
+    elif isinstance(algo, schema.Baseline):
+        _check_baseline(config, task)
     else:
         _check_table(config, task, algo)
     backend, device = _placement(config, net)
@@ -117,6 +119,15 @@ def _check_planner(config: Config, task: Task) -> None:
         raise UserError(
             f"reward={config.reward.name} depends on time, which algo={config.algo.name} can't see. "
             "Use reward=default, or a learner such as algo=q_learning."
+        )
+
+
+def _check_baseline(config: Config, task: Task) -> None:
+    is_compact = isinstance(config.env, schema.Snake) and config.env.observation == "compact"
+    if not (is_compact or (config.algo.name == "random" and task.model is not None)):
+        also = ", or a known model" if config.algo.name == "random" else ""
+        raise UserError(
+            f"algo={config.algo.name} needs env=snake with env.observation=compact{also}."
         )
 
 

@@ -44,6 +44,7 @@ class Policy:
         net = stored["network"] and Architecture(
             **{k: _tuples(v) for k, v in stored["network"].items()}
         )
+        self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
         self._encoding = spaces.Encoding(spaces.restore(stored["observations"]), tabular=not net)
         self._world = make_world(self._encoding, stored["actions"], net, 1, 1)
@@ -62,6 +63,8 @@ class Policy:
 
     def act(self, observation: Any) -> int:
         """An action for the Gymnasium environment."""
+        if "random" in self.weights:
+            return int(self._rng.integers(self.weights["table"].shape[1]))
         if "actions" in self.weights:  # a planner has settled ties so that episodes end
             return int(self.weights["actions"][self._encoding.encode(observation)])
         return int(self.q_values(observation).argmax()) + self._first_action

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from rlbench import planning
 from rlbench.config import schema
 from rlbench.core.jit import Array
-from rlbench.core.state import FAILED, SUCCEEDED, World
-from rlbench.envs import grid, maze, maze_file, toy_text
+from rlbench.core.state import FAILED, NEVER, SUCCEEDED, World
+from rlbench.envs import grid, maze, maze_file, painting, snake, toy_text
 from rlbench.envs.cartpole import CartPole
 from rlbench.envs.gym_adapter import GymLanes
 from rlbench.envs.spaces import describe
@@ -81,6 +81,10 @@ def build_task(env: schema.Env) -> Task:
                 limit,
                 threshold=195 if limit == 200 else 0.95 * limit,
             )
+        case schema.Snake():
+            return _snake(env)
+        case schema.Bias():
+            return Task.finite(toy_text.maximisation_bias(env.actions), 2)
         case schema.Atari():
             return _atari(env)
         case schema.Gym():
@@ -115,9 +119,15 @@ def _maze(env: schema.Maze) -> Task:
     limit = env.max_steps or maze.step_limit(plan)
     hole = -limit if env.rewards.hole is None else env.rewards.hole
     rewards = maze.Rewards(**env.rewards.model_dump() | {"hole": hole})
-    return Task.finite(
-        maze.build(plan, rewards, env.slip), limit, has_own_limit=False, grid=plan, moves=grid.MOVES
-    )
+    model, paint = maze.build(plan, rewards, env.slip), functools.partial(painting.paint_maze, plan)
+    return Task.finite(model, limit, has_own_limit=False, paint=paint, grid=plan, moves=grid.MOVES)
+
+
+def _snake(env: schema.Snake) -> Task:
+    starvation = env.starvation or 2 * env.size**2
+    game = snake.Snake(env.size, snake.OBSERVATIONS.index(env.observation), starvation, env.slip)
+    paint = functools.partial(painting.paint_snake, env.size)
+    return Task.simulated(game, game.space(), 4, min(starvation * env.size**2, NEVER), paint=paint)
 
 
 def atari_game(env: schema.Atari) -> Any:
@@ -158,8 +168,7 @@ def open_gym(env: schema.Gym, **options: Any) -> gymnasium.Env[Any, Any]:
         importlib.import_module("ale_py")
     limit = {"max_episode_steps": env.max_steps} if env.max_steps else {}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        made = gymnasium.make(env.id, disable_env_checker=True, **limit | env.kwargs | options)
-    return made
+        return gymnasium.make(env.id, disable_env_checker=True, **limit | env.kwargs | options)
 
 
 def _gym(env: schema.Gym) -> Task:

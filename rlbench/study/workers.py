@@ -16,6 +16,7 @@ import gymnasium
 import psutil
 
 from rlbench.config import schema
+from rlbench.study import baselines
 from rlbench.study.board import DONE, SAVING, Board
 from rlbench.study.folder import Folder, write_text
 from rlbench.study.scheduling import Wave
@@ -35,6 +36,9 @@ def run_job(job: Job, folder: Folder, board: Board) -> None:
     try:
         if isinstance(design.config.algo, schema.Planner):
             solve(list(job.trials), folder, board)
+            return
+        if isinstance(design.config.algo, schema.Baseline):
+            baselines.play(job.trials[0], folder, board)
             return
         with contextlib.ExitStack() as stack:
             if design.backend == "torch":

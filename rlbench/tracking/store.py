@@ -1,7 +1,6 @@
 """Opens an MLflow store safely, when several commands may be doing the same."""
 
 import contextlib
-import os
 import tempfile
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -42,7 +41,7 @@ def connect(uri: str) -> MlflowClient:
                 draft = Path(scratch, "draft.db")
                 with contextlib.chdir(database.parent):
                     MlflowClient(f"{SQLITE}{draft}").search_experiments()
-                os.replace(draft, database)
+                draft.replace(database)
     return MlflowClient(uri)
 
 

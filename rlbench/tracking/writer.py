@@ -93,6 +93,7 @@ class Writer:
     def _params(self, entry: Entry, earlier: str | None) -> list[Param]:
         """MLflow can't change a parameter, so an extended budget keeps its first value."""
         config = self.folder.config(entry.number)
+        del config["claims"], config["reproduce"]
         groups = {group: config[group]["name"] for group in ("env", "algo", "reward")}
         values = groups | dict(flatten(config)) | entry.swept
         known = self.client.get_run(earlier).data.params if earlier else {}
@@ -108,7 +109,7 @@ class Writer:
             self.folder, entry, axis, self.points
         ).items():
             series[name] = x, mean
-            if name != "train/epsilon":
+            if name not in ("train/epsilon", "eval/length"):
                 series |= {f"{name}_low": (x, mean - margin), f"{name}_high": (x, mean + margin)}
         finished = [result for result in results if result["status"] == "finished"]
         if finished and all(result["status"] != "stopped" for result in results):

@@ -1,0 +1,2 @@
+# @package algo
+family: baseline

@@ -1,0 +1,2 @@
+# @package _global_
+eval: {epsilon: 1.0}

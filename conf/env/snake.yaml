@@ -1,0 +1,9 @@
+# Snake, compiled; the score is the food eaten
+defaults:
+  - override /algo@_global_.algo: ddqn
+  - override /reward@_global_.reward: sparse
+name: snake
+size: 10  # the board's side
+observation: rays  # rays (the paper's 28 inputs), compact (576 states) or board
+starvation: null  # steps without food that end an episode; null: twice the board's area
+slip: 0.0  # the chance that a move goes sideways

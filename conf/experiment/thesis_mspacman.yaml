@@ -1,0 +1,39 @@
+# @package _global_
+# Thesis, MsPacman: Double DQN from pixels
+# Its 8,000 episodes and its test every 45 count lives, three to a game. MsPacman-v0 skipped 2 to 4
+# frames at random; this skips 3. It gives no γ, α, batch, exploration, sync interval, filter sizes
+# or clipping. Chosen: the usual values for DQN.
+defaults:
+  - override /env: mspacman
+  - override /algo: ddqn
+  - override /reward: clip
+env: {frame_size: [110, 80], frame_stack: 1, frame_skip: 3, noop_max: 0}
+algo:
+  conv: [[32, 8, 4, 0], [64, 4, 2, 0], [64, 3, 1, 0]]
+  hidden: [512]
+  loss: mse
+  max_grad_norm: null
+  buffer_size: 500000
+  warmup: 10000
+  gamma: 0.99
+  alpha: 0.0001
+  alpha_schedule: {kind: constant}
+  epsilon: {start: 1.0, end: 0.05, duration: 500000}
+  batch_size: 32
+  train_every: 4
+  target_sync: 10000
+budget: {steps: null, episodes: 2667}
+eval: {every: 15, unit: episodes, episodes: 30, interim_episodes: 3}
+claims:
+  - source: Thesis, chart 20
+    says: Tests average 2,018, taken as the score of a whole game.
+    at_least: 1816  # within a tenth, or better
+reproduce:
+  order: 17
+  on_request: true
+  quick: [budget.episodes=2, algo.warmup=500, algo.buffer_size=5000, eval.episodes=2, eval.every=1]
+  charts:
+    train_reward: Chart 18
+    train_episode_steps: Chart 19
+    eval_reward: Chart 20
+    eval_length: Chart 21

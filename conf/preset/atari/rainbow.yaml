@@ -1,0 +1,2 @@
+# @package _global_
+algo: {n_step: 10}

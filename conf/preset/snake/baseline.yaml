@@ -1,0 +1,3 @@
+# @package _global_
+env: {observation: compact}
+eval: {episodes: 1000}

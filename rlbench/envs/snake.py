@@ -1,0 +1,175 @@
+"""Snake on a square board. Eating pays 1; nothing else pays.
+
+The state is a few counters, then for each cell the time at which the head last entered it. A cell
+is part of the body while that was less than `length` steps ago, so moving changes one cell.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbench.core.jit import Array, Record, compiled, part
+from rlbench.core.random import below, uniform
+from rlbench.core.state import FAILED, RUNNING, SUCCEEDED, TRUNCATED
+from rlbench.envs.grid import MOVES
+from rlbench.envs.spaces import Space
+
+OBSERVATIONS = ("rays", "compact", "board")
+RAYS, COMPACT, BOARD = range(len(OBSERVATIONS))
+ROW, COLUMN, HEADING, LENGTH, FOOD_ROW, FOOD_COLUMN, HUNGER, TIME, CELLS = range(9)
+
+_RAYS = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1))
+_COMPACT_SHAPE = (4, 3, 3, 16)  # heading; the food's side, down and across; a danger bit per move
+_RIGHT = 1
+
+
+@part
+class Snake(NamedTuple):
+    size: int
+    sight: int
+    starvation: int
+    slip: float
+
+    def space(self) -> Space:
+        if self.sight == COMPACT:
+            return spaces.Discrete(np.prod(_COMPACT_SHAPE))
+        return spaces.Box(0, 1, (28,) if self.sight == RAYS else (4, self.size, self.size))
+
+    def blank_state(self) -> Array:
+        return np.zeros(CELLS + self.size**2, np.int64)
+
+    @compiled
+    def start(self, lane: Record, state: Array, observation: Array) -> None:
+        for i in range(len(state)):
+            state[i] = 0
+        length = min(3, self.size)
+        row, column = self.size // 2, max(self.size // 2, length - 1)
+        state[ROW], state[COLUMN], state[HEADING] = row, column, _RIGHT
+        state[LENGTH] = state[TIME] = length
+        for back in range(length):
+            state[CELLS + row * self.size + column - back] = length - back
+        self.drop_food(lane, state)
+        self.observe(state, observation)
+
+    @compiled
+    def move(self, lane: Record, state: Array, observation: Array) -> None:
+        heading = np.int64(lane.action)
+        if self.slip > 0 and uniform(lane) < self.slip:
+            heading = (heading + 1 + 2 * below(lane, 2)) % 4
+        if heading == (state[HEADING] + 2) % 4:  # it can't turn back on itself
+            heading = state[HEADING]
+        row, column = state[ROW] + MOVES[heading][0], state[COLUMN] + MOVES[heading][1]
+        lane.reward = lane.approach = 0.0
+        if self.is_deadly(state, row, column):
+            lane.ending = FAILED
+        else:
+            distance = _to_food(state, row, column)
+            lane.approach = _to_food(state, state[ROW], state[COLUMN]) - distance
+            state[ROW], state[COLUMN], state[HEADING] = row, column, heading
+            state[TIME] += 1
+            state[HUNGER] += 1
+            state[CELLS + row * self.size + column] = state[TIME]
+            if distance == 0:
+                lane.reward, state[HUNGER] = 1.0, 0
+                state[LENGTH] += 1
+                self.drop_food(lane, state)
+            # The snake can't see its hunger, so starving cuts the episode short like a time limit.
+            lane.ending = TRUNCATED if state[HUNGER] >= self.starvation else RUNNING
+            if state[LENGTH] == self.size**2:
+                lane.ending = SUCCEEDED
+        self.observe(state, observation)
+
+    @compiled
+    def steps_to_clear(self, state: Array, cell: int) -> int:
+        """The length at the head, 1 at the tail, and 0 off the body."""
+        return max(0, state[CELLS + cell] - state[TIME] + state[LENGTH])
+
+    @compiled
+    def is_inside(self, row: int, column: int) -> bool:
+        return 0 <= row < self.size and 0 <= column < self.size
+
+    @compiled
+    def is_deadly(self, state: Array, row: int, column: int) -> bool:
+        """The tail's cell is safe: it moves on as the head arrives."""
+        return (
+            not self.is_inside(row, column)
+            or self.steps_to_clear(state, row * self.size + column) > 1
+        )
+
+    @compiled
+    def drop_food(self, lane: Record, state: Array) -> None:
+        skip = below(lane, self.size**2 - state[LENGTH])
+        for cell in range(self.size**2):
+            if self.steps_to_clear(state, cell) == 0:
+                if skip == 0:
+                    state[FOOD_ROW], state[FOOD_COLUMN] = divmod(cell, self.size)
+                    return
+                skip -= 1
+
+    @compiled
+    def observe(self, state: Array, observation: Array) -> None:
+        if self.sight == RAYS:
+            self.look_along_rays(state, observation)
+        elif self.sight == BOARD:
+            self.look_at_board(state, observation)
+        else:
+            down = np.sign(state[FOOD_ROW] - state[ROW]) + 1
+            across = np.sign(state[FOOD_COLUMN] - state[COLUMN]) + 1
+            dangers = 0
+            for way in range(4):
+                row, column = state[ROW] + MOVES[way][0], state[COLUMN] + MOVES[way][1]
+                dangers |= self.is_deadly(state, row, column) << way
+            observation[0] = ((state[HEADING] * 3 + down) * 3 + across) * 16 + dangers
+
+    @compiled
+    def look_along_rays(self, state: Array, observation: Array) -> None:
+        """For each ray: 1 / distance to the wall, the same for the body, and whether food is on it."""
+        for ray in range(8):
+            down, across = _RAYS[ray]
+            row, column, distance, body, food = (
+                state[ROW] + down,
+                state[COLUMN] + across,
+                1,
+                0.0,
+                False,
+            )
+            while self.is_inside(row, column):
+                if body == 0 and self.steps_to_clear(state, row * self.size + column) > 0:
+                    body = 1 / distance
+                food |= _to_food(state, row, column) == 0
+                row, column, distance = row + down, column + across, distance + 1
+            observation[3 * ray], observation[3 * ray + 1] = 1 / distance, body
+            observation[3 * ray + 2] = food
+        for way in range(4):
+            observation[24 + way] = state[HEADING] == way
+
+    @compiled
+    def look_at_board(self, state: Array, observation: Array) -> None:
+        """Four planes: head, body, how long each cell stays taken, and food."""
+        area = self.size**2
+        for cell in range(area):
+            steps = self.steps_to_clear(state, cell)
+            observation[cell], observation[area + cell] = steps == state[LENGTH], steps > 0
+            observation[2 * area + cell], observation[3 * area + cell] = steps / area, 0
+        observation[3 * area + state[FOOD_ROW] * self.size + state[FOOD_COLUMN]] = (
+            state[LENGTH] < area
+        )
+
+
+@compiled
+def _to_food(state: Array, row: int, column: int) -> int:
+    return abs(state[FOOD_ROW] - row) + abs(state[FOOD_COLUMN] - column)
+
+
+def greedy_player() -> Array:
+    """A table over compact observations: step toward the food if that is safe, else anywhere safe."""
+    table = np.zeros((*_COMPACT_SHAPE, len(MOVES)))
+    for heading, down, across, dangers in np.ndindex(_COMPACT_SHAPE):
+        for way, (rows, columns) in enumerate(MOVES):
+            is_safe = not dangers >> way & 1 and way != (heading + 2) % 4
+            is_closer = rows * (down - 1) + columns * (across - 1) > 0
+            table[heading, down, across, dangers, way] = (
+                4 * is_safe + 2 * is_closer + (way == heading)
+            )
+    return table.reshape(-1, len(MOVES))

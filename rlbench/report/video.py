@@ -1,0 +1,108 @@
+"""Records one episode of a stored policy, with no display."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from rlbench.config import schema
+from rlbench.core.random import Purpose, seeds
+from rlbench.envs import toy_text
+from rlbench.envs.single import SingleEnv
+from rlbench.errors import UserError
+from rlbench.study.folder import atomic
+from rlbench.study.policy import Policy
+from rlbench.study.tasks import atari_game, open_gym, task_for
+
+_CAPTION_HEIGHT = 22
+
+
+class Recording(NamedTuple):
+    path: Path
+    steps: int
+    score: float
+    is_whole: bool
+
+
+def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: int) -> Recording:
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise UserError(f"{path}: a video's name ends in .gif or .mp4.")
+    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        os.environ.setdefault(driver, "dummy")
+    steps, score, is_over = 0, 0.0, False
+
+    def frames(stage: gymnasium.Env[Any, Any]) -> Iterator[Image.Image]:
+        nonlocal steps, score, is_over
+        observation, _ = stage.reset(seed=int(seeds(seed, Purpose.VIDEO)[0] >> np.uint64(33)))
+        yield _captioned(stage.render(), steps, score)
+        while not is_over and steps < max_steps:
+            observation, reward, ended, cut, _ = stage.step(policy.act(observation))
+            steps, score = steps + 1, score + float(reward)
+            is_over = ended or cut or steps == task_for(env).max_steps
+            yield _captioned(stage.render(), steps, score)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _stage(env) as stage:
+        write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
+        write(frames(stage), path, stage.metadata.get("render_fps", 30))
+    return Recording(path, steps, score, is_over)
+
+
+def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
+    """Gymnasium draws its own environments; our compiled ones behave the same."""
+    make = gymnasium.make
+    match env:
+        case schema.Taxi():
+            return toy_text.taxi_env(env.map != "v4", env.rainy, "rgb_array")
+        case schema.Cliff():
+            return make("CliffWalking-v1", is_slippery=env.slippery, render_mode="rgb_array")
+        case schema.FrozenLake():
+            lake = {"map_name": f"{env.size}x{env.size}", "is_slippery": env.slippery}
+            return make("FrozenLake-v1", -1, **lake, render_mode="rgb_array")
+        case schema.CartPole():
+            return make("CartPole-v1", -1, render_mode="rgb_array")
+        case schema.Atari():
+            from rlbench.envs.atari import Cabinet
+
+            return Cabinet(atari_game(env))
+        case schema.Gym():
+            return open_gym(env, render_mode="rgb_array")
+    return SingleEnv(task_for(env), "rgb_array")
+
+
+def _captioned(picture: Any, steps: int, score: float) -> Image.Image:
+    """The caption also keeps a GIF from merging steps that look alike."""
+    if picture is None:
+        raise UserError("This environment draws no pictures, so it can't be recorded.")
+    height, width = picture.shape[:2]
+    border = (0, 0, width % 2, _CAPTION_HEIGHT + height % 2)  # MP4 needs even sides
+    image = ImageOps.expand(Image.fromarray(picture), border, "white")
+    font = ImageFont.load_default(13)
+    ImageDraw.Draw(image).text((4, height + 3), f"step {steps}   score {score:g}", "black", font)
+    return image
+
+
+def _write_gif(frames: Iterable[Image.Image], path: Path, rate: float) -> None:
+    first, *rest = (frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+    with atomic(path) as file:
+        first.save(
+            file, "GIF", save_all=True, append_images=rest, duration=max(20, 1000 / rate), loop=0
+        )
+
+
+def _write_mp4(frames: Iterator[Image.Image], path: Path, rate: float) -> None:
+    import imageio_ffmpeg
+
+    first = next(frames)
+    with contextlib.closing(
+        imageio_ffmpeg.write_frames(path.absolute(), first.size, fps=rate, macro_block_size=2)
+    ) as writer:
+        writer.send(None)
+        for frame in itertools.chain([first], frames):
+            writer.send(frame.tobytes())

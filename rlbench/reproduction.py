@@ -1,0 +1,74 @@
+"""Runs the papers' studies, and gathers their claims on one page."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from rlbench import api
+from rlbench.config.catalogue import Catalogue
+from rlbench.errors import UserError, suggest
+from rlbench.report import claims
+from rlbench.report.page import TEMPLATES, embed
+from rlbench.study.folder import Folder, write_csv, write_text
+
+
+def reproduce(
+    names: Sequence[str], overrides: Sequence[str], quick: bool, out: Path | None
+) -> tuple[Path, pd.DataFrame, list[api.Study]]:
+    """A study that `out` already holds is finished rather than run again."""
+    catalogue = Catalogue()
+    plans = {
+        name: yaml.safe_load(file.read_bytes()).get("reproduce")
+        for name, file in catalogue.options("experiment").items()
+    }
+    plans = dict(sorted(((n, p) for n, p in plans.items() if p), key=lambda item: item[1]["order"]))
+    for name in names:
+        if name not in plans:
+            raise UserError(f"There is no study {name!r}. {suggest(name, plans)}")
+    home = Folder.dated("reproduce").path if out is None else out.absolute()
+    summaries, sections, studies = catalogue.summaries("experiment"), [], []
+    for name in names or [name for name, plan in plans.items() if not plan["on_request"]]:
+        lines = [f"experiment={name}", *(plans[name]["quick"] if quick else []), *overrides]
+        print(f"{name}: rlbench train {shlex.join(lines)}", flush=True)
+        studies.append(_run(lines, home / name))
+        sections.append(_section(name, summaries[name], plans[name]["charts"], studies[-1], lines))
+    table = pd.DataFrame([row for section in sections for row in section["rows"]])
+    write_csv(home / "claims.csv", table)
+    page = TEMPLATES.get_template("reproduction.html").render(
+        title="The papers' claims, measured", sections=sections, quick=quick
+    )
+    write_text(home / "report.html", page)
+    return home / "report.html", table, studies
+
+
+def _run(lines: list[str], path: Path) -> api.Study:
+    if not (path / "study.json").exists():
+        return api.train([*lines, f"out={path}"])
+    if Folder.open(path).manifest["overrides"] != lines:
+        raise UserError(f"{path} holds this study with other settings. Choose another --out.")
+    return api.resume(path)
+
+
+def _section(
+    name: str, summary: str, charts: dict[str, str], study: api.Study, lines: list[str]
+) -> dict[str, Any]:
+    files = {caption: study.folder / "plots" / f"{stem}.svg" for stem, caption in charts.items()}
+    return {
+        "name": name,
+        "summary": summary,
+        "command": f"rlbench train {shlex.join(lines)}",
+        "problems": study.collection.problems(),
+        "rows": [
+            {"study": name, **row}
+            for row in claims.rows(study.collection.folders[0], study.results)
+        ],
+        "figures": [
+            (embed(file.read_text(encoding="utf-8")), caption)
+            for caption, file in files.items()
+            if file.exists()
+        ],
+    }
