@@ -4,3 +4,4 @@ defaults:
   - _self_
 id: MountainCar-v0
 termination: success
+rescale: true

@@ -118,6 +118,7 @@ class Gym(Section):
     name: Literal["gym"]
     id: str
     kwargs: dict[str, Any]
+    rescale: bool
     termination: Literal["failure", "success"]
     max_steps: Count | None
 

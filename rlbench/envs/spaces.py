@@ -20,6 +20,7 @@ class Encoding:
 
     space: Space
     tabular: bool
+    rescale: bool = False  # map each bounded feature of a vector onto [−1, 1]
 
     @cached_property
     def is_index(self) -> bool:
@@ -66,9 +67,18 @@ class Encoding:
             return _state_number(self.space, observation)
         if self.is_image:
             return np.ravel(np.moveaxis(observation, 2, 0) if self._channels_last else observation)
-        if isinstance(self.space, spaces.Box):
-            return np.ravel(observation)
-        return np.asarray(spaces.flatten(self.space, observation))
+        is_flat = isinstance(self.space, spaces.Box)
+        vector: Any = np.ravel(observation) if is_flat else spaces.flatten(self.space, observation)
+        return (vector - self._range[0]) / self._range[1] if self.rescale else vector
+
+    @cached_property
+    def _range(self) -> tuple[Array, Array]:
+        """Each feature's middle and half-width. Bounds beyond a million stand for none."""
+        flat: Any = spaces.flatten_space(self.space)
+        low, high = flat.low.astype(float), flat.high.astype(float)
+        is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
+        low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+        return (high + low) / 2, (high - low) / 2
 
 
 def _factors(space: Any, value: Any) -> list[tuple[Any, Any]]:

@@ -84,7 +84,8 @@ class Design:
 
 def design(config: Config) -> Design:
     task, algo = task_for(config.env), config.algo
-    encoding = Encoding(task.observations, tabular=not isinstance(algo, schema.Network))
+    rescale = isinstance(config.env, schema.Gym) and config.env.rescale
+    encoding = Encoding(task.observations, not isinstance(algo, schema.Network), rescale)
     actions, net = int(task.actions.n), None
     if isinstance(algo, schema.Network):
         net = _architecture(algo, encoding, actions)

@@ -23,6 +23,7 @@ def write_policy(path: Path, design: Design, weights: Weights) -> None:
     description = {
         "format": FORMAT,
         "observations": spaces.describe(design.encoding.space),
+        "rescale": design.encoding.rescale,
         "actions": design.actions,
         "first_action": design.first_action,
         "network": design.net and dataclasses.asdict(design.net),
@@ -46,7 +47,7 @@ class Policy:
         )
         self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
-        self._encoding = spaces.Encoding(spaces.restore(stored["observations"]), tabular=not net)
+        self._encoding = spaces.Encoding(spaces.restore(stored["observations"]), not net, stored["rescale"])
         self._world = make_world(self._encoding, stored["actions"], net, 1, 1)
         self.q = q_from_weights(
             net, [self.weights], "torch" if net and not net.is_plain_mlp else "compiled"
