@@ -1,0 +1,21 @@
+import numpy as np
+import pandas as pd
+
+import rlbench
+
+
+def weights(study, trial=0):
+    return np.concatenate([array.ravel() for _, array in sorted(rlbench.load(study, trial).weights.items())])
+
+
+def curves(study, kind="curves"):
+    return pd.read_parquet(study.folder / kind)
+
+
+def assert_same_study(first, second):
+    """Everything but the timings."""
+    pd.testing.assert_frame_equal(*(s.results.drop(columns="train_seconds") for s in (first, second)), check_exact=True)
+    for kind in ("curves", "tests"):
+        pd.testing.assert_frame_equal(curves(first, kind), curves(second, kind), check_exact=True)
+    for trial in first.results["trial"]:
+        np.testing.assert_array_equal(weights(first, trial), weights(second, trial))

@@ -1,0 +1,172 @@
+"""Tiny environments whose right answers are known. Use as `env.id=probes:Name-v0`."""
+
+import itertools
+import os
+import signal
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+def register(limit):
+    def decorate(cls):
+        gymnasium.register(f"{cls.__name__}-v0", cls, max_episode_steps=limit)
+        return cls
+
+    return decorate
+
+
+class Probe(gymnasium.Env):
+    """Starts in state 0. Subclasses say where a step leads and how a state looks."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return self.look(), {}
+
+    def look(self):
+        return self.state
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward, ended = self.move(action)
+        return self.look(), reward, ended, False, {}
+
+
+@register(5)
+class Loop(Probe):
+    def move(self, action):
+        return 1.0, False
+
+
+@register(3)
+class AB(Probe):
+    def move(self, action):
+        reward, self.state = float(self.state), 1
+        return reward, False
+
+
+@register(30)
+class Spy(Probe):
+    """A noisy corridor that records everything."""
+
+    action_space, observation_space = spaces.Discrete(3), spaces.Discrete(5)
+    seeds, steps = [], []  # noqa: RUF012
+
+    def reset(self, *, seed=None, options=None):
+        Spy.seeds.append(seed)
+        self.age = 0
+        return super().reset(seed=seed)
+
+    def move(self, action):
+        before, self.age = self.state, self.age + 1
+        self.state = max(0, self.state + action - 1)
+        reward, ended = self.np_random.normal(), self.state == 4
+        Spy.steps.append((before, action, reward, self.state, ended, self.age == 30))
+        return reward, ended
+
+
+@register(5)
+class Tie(Probe):
+    action_space = spaces.Discrete(4)
+    actions = []  # noqa: RUF012
+
+    def move(self, action):
+        Tie.actions.append(action)
+        return 0.0, False
+
+
+@register(20)
+class Drift(Probe):
+    observation_space = spaces.Box(-50, 50, (2,))
+
+    def __init__(self, reuse=False):
+        self.reuse, self.array = reuse, np.zeros(2, np.float32)
+
+    def look(self):
+        self.array[:] = self.state, 1
+        return self.array if self.reuse else self.array.copy()
+
+    def move(self, action):
+        self.state += 2 * action - 1
+        return self.state / 10, self.state < -3
+
+
+_SIGN = spaces.Discrete(2, start=-1)
+GUISES = {
+    "discrete": (spaces.Discrete(2, start=-1), lambda s: s - 1),
+    "tuple": (spaces.Tuple([spaces.Discrete(3), _SIGN]), lambda s: (2, s - 1)),
+    "multi": (spaces.MultiDiscrete([2, 3], start=[5, 0]), lambda s: np.array([5 + s, 1])),
+    "binary": (spaces.MultiBinary(2), lambda s: np.array([s, 1], np.int8)),
+    "dict": (spaces.Dict([("z", _SIGN), ("a", spaces.Discrete(2))]), lambda s: {"a": 1, "z": s - 1}),
+    "mixed": (spaces.Dict(x=spaces.Box(0, 1, (1,)), n=_SIGN), lambda s: {"x": np.float32([s]), "n": 0}),
+    "image": (spaces.Box(0, 255, (6, 8, 3), np.uint8), lambda s: np.full((6, 8, 3), 255 * s, np.uint8)),
+}
+
+
+@register(1)
+class Cue(Probe):
+    """Shows one of two states in some guise. Action −1 pays in the first, and +1 in the second."""
+
+    action_space = spaces.Discrete(3, start=-1)
+
+    def __init__(self, guise):
+        self.observation_space, self.dress = GUISES[guise]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(2))
+        return self.look(), {}
+
+    def look(self):
+        return self.dress(self.state)
+
+    def move(self, action):
+        return float(action == 2 * self.state - 1), True
+
+
+@register(200)
+class Coin(Probe):
+    """Lasts 1 step or 100, at even odds."""
+
+    def move(self, action):
+        self.age = getattr(self, "age", 0) + 1
+        ended = self.age == 100 or (self.age == 1 and self.np_random.random() < 0.5)
+        self.age *= not ended
+        return 1.0, ended
+
+
+@register(None)
+class Endless(Loop):
+    pass
+
+
+@register(5)
+class Faulty(Loop):
+    def __init__(self, fault="none"):
+        self.fault = fault
+
+    def move(self, action):
+        if self.fault == "raise":
+            raise RuntimeError("the wheels came off")
+        if self.fault == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return float("nan") if self.fault == "nan" else 1.0, False
+
+
+@register(7)
+class Unrepeatable(Probe):
+    """Ignores its seed, so an episode can't be played again."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+    ticks = itertools.count()
+
+    def look(self):
+        return np.float32([next(self.ticks) / 1e6])
+
+    def move(self, action):
+        return 1.0, False

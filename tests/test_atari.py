@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from helpers import curves, weights
+
+import rlbench
+from rlbench.config.catalogue import Catalogue
+from rlbench.config.sweep import expand
+from rlbench.core import loop
+from rlbench.core.state import FAILED, LIFE_LOST
+from rlbench.envs.task import Use
+from rlbench.study.assembly import make_world
+from rlbench.study.design import design
+
+TINY = "env=mspacman algo.conv=[[4,8,8,0]] algo.hidden=[8] algo.warmup=100 algo.buffer_size=500 algo.train_every=20 eval.episodes=1 eval.every=null"
+
+
+def designed(line):
+    return design(expand(line.split(), Catalogue())[0].config)
+
+
+def test_a_game_is_whole_raw_and_four_frames_a_step():
+    checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
+    world = make_world(checked.encoding, checked.actions, checked.net, 1, 1)
+    env, lane, rng = checked.task.make(world, Use(checked.encoding)), world.lanes[0, 0], np.random.default_rng(0)
+    lane["active"] = True
+    env.reset(world)
+    endings, rewards, frames = [], [], []
+    while FAILED not in endings:
+        lane["action"] = rng.integers(9)
+        env.step(world)
+        frames.append(env.pending[0][4]["episode_frame_number"][0])
+        env.wait(world)
+        endings.append(lane["ending"]), rewards.append(lane["reward"])
+        before, after = world.observations.reshape(4, -1), world.next_observations.reshape(4, -1)
+        np.testing.assert_array_equal(before[1:], after[:-1])
+        loop.follow(world, 0, 0)
+    assert frames[100] - frames[0] == 400
+    assert endings.count(LIFE_LOST) == 2 and max(rewards) >= 10
+    assert (world.observations.reshape(4, -1) == world.observations.reshape(4, -1)[0]).all()
+
+
+def test_scores_are_of_whole_games_and_overlap_changes_nothing(train):
+    alone, overlapped = (train(TINY, f"algo.envs=1 budget.steps=null budget.episodes=1 workers={n}") for n in (1, 2))
+    np.testing.assert_array_equal(weights(alone), weights(overlapped))
+    game, result = curves(alone).iloc[0], alone.results.iloc[0]
+    assert game["episode_steps"] > 300 and game["reward"] == 20 * game["shaped_reward"] > 0
+    assert result["eval_return"] == pytest.approx(3 * result["eval_return_per_life"])
+    assert rlbench.load(alone).q_values(np.zeros((4, 84, 84), np.uint8)).shape == (9,)
+    assert rlbench.play(alone, max_steps=3).steps == 3
+
+
+def test_replay_stores_each_frame_once():
+    for stack in (1, 4):
+        thesis = designed(f"experiment=thesis_mspacman env.frame_stack={stack}")
+        assert 4.4e9 < thesis.frame_bytes + thesis.host_bytes < 4.6e9
+    assert designed("env=atari algo.buffer_size=1e6").frame_bytes / 2**30 == pytest.approx(6.6, abs=0.05)
+
+
+def test_a_buffer_that_cannot_fit_is_refused_with_the_estimate(train, tmp_path):
+    with pytest.raises(rlbench.UserError, match=r"7,1\d\d\.\d GB.*algo.buffer_size"):
+        train("env=mspacman device=cpu algo.buffer_size=1e9")
+    assert not list(tmp_path.iterdir())
+
+
+def test_actions_are_sticky_by_default():
+    assert designed("env=atari env.game=SpaceInvaders").config.env.sticky_actions == 0.25
