@@ -99,12 +99,13 @@ def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> 
 def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
     """Finishes a stopped study, or extends its budget."""
     with _tracker(overrides) as tracker:
+        from rlbench.config.overrides import read_changes
         from rlbench.study import creation, revision, running
         from rlbench.study.folder import Folder
 
         opened, changes = (
             Folder.open(folder),
-            revision.read_changes(overrides, _RESUMABLE, "resume"),
+            read_changes(overrides, _RESUMABLE, "resume"),
         )
         with opened.lock():
             configurations = [
@@ -123,10 +124,11 @@ def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
 def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
     """Logs to MLflow whatever of a study isn't there yet. Returns the store's URI."""
     with _tracker(()) as tracker:
+        from rlbench.config.overrides import read_changes
         from rlbench.study import revision
         from rlbench.study.folder import Folder
 
-        opened, changes = Folder.open(folder), revision.read_changes(overrides, ("mlflow",), "log")
+        opened, changes = Folder.open(folder), read_changes(overrides, ("mlflow",), "log")
         mlflow = revision.stored_configuration(
             opened, 0, changes | {"mlflow.enabled": True}
         ).config.mlflow
@@ -153,7 +155,7 @@ def load(folder: PathLike, trial: int = 0) -> "Policy":
 def evaluate(
     folder: PathLike, overrides: Sequence[str] = (), trial: int | None = None
 ) -> "pd.DataFrame":
-    """Tests stored policies on new episodes. `overrides` may change `eval.*`, `env.*` and `seed`."""
+    """Tests stored policies on new episodes. Overrides may set `eval.*`, `env.*` and `seed`."""
     import pandas as pd
 
     from rlbench.study.folder import Folder

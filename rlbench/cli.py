@@ -127,7 +127,8 @@ def _train(arguments: list[str]) -> int:
         return _conclude(api.train(rest, options.config_dir))
     if not _HYDRA_FLAGS & {flag.partition("=")[0] for flag in flags}:
         raise UserError(
-            f"{flags[0]} isn't a flag of `rlbench train`. Settings are written key=value, as in seeds=30."
+            f"{flags[0]} isn't a flag of `rlbench train`. Settings are "
+            "written key=value, as in seeds=30."
         )
     from rlbench.config.catalogue import Catalogue
     from rlbench.config.inspection import inspect

@@ -3,20 +3,21 @@
 import os
 from typing import Any
 
-from omegaconf import OmegaConf
+import yaml
 
 from rlbench.config.catalogue import BUILT_IN
 from rlbench.config.validation import validate_env
 from rlbench.envs.single import SingleEnv
+from rlbench.envs.task import Task
 from rlbench.study.tasks import build_task
 
 
-def _task(name: str, options: dict[str, Any]) -> Any:
-    plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
-    tree: Any = OmegaConf.to_container(
-        OmegaConf.merge(OmegaConf.load(BUILT_IN / "env" / f"{name}.yaml"), plain)
-    )
+def _task(name: str, options: dict[str, Any]) -> Task:
+    tree = yaml.safe_load((BUILT_IN / "env" / f"{name}.yaml").read_bytes())
     tree.pop("defaults", None)
+    for key, value in options.items():
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
     return build_task(validate_env(tree))
 
 

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import settings
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # so that workers and commands find the probes
+os.environ["PYTHONPATH"] = str(
+    Path(__file__).parent
+)  # so that workers and commands find the probes
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import rlbench

@@ -5,7 +5,9 @@ import rlbench
 
 
 def weights(study, trial=0):
-    return np.concatenate([array.ravel() for _, array in sorted(rlbench.load(study, trial).weights.items())])
+    return np.concatenate(
+        [array.ravel() for _, array in sorted(rlbench.load(study, trial).weights.items())]
+    )
 
 
 def curves(study, kind="curves"):
@@ -14,7 +16,9 @@ def curves(study, kind="curves"):
 
 def assert_same_study(first, second):
     """Everything but the timings."""
-    pd.testing.assert_frame_equal(*(s.results.drop(columns="train_seconds") for s in (first, second)), check_exact=True)
+    pd.testing.assert_frame_equal(
+        *(s.results.drop(columns="train_seconds") for s in (first, second)), check_exact=True
+    )
     for kind in ("curves", "tests"):
         pd.testing.assert_frame_equal(curves(first, kind), curves(second, kind), check_exact=True)
     for trial in first.results["trial"]:

@@ -55,7 +55,7 @@ class Spy(Probe):
     """A noisy corridor that records everything."""
 
     action_space, observation_space = spaces.Discrete(3), spaces.Discrete(5)
-    seeds, steps = [], []  # noqa: RUF012
+    seeds, steps = [], []
 
     def reset(self, *, seed=None, options=None):
         Spy.seeds.append(seed)
@@ -102,9 +102,18 @@ GUISES = {
     "tuple": (spaces.Tuple([spaces.Discrete(3), _SIGN]), lambda s: (2, s - 1)),
     "multi": (spaces.MultiDiscrete([2, 3], start=[5, 0]), lambda s: np.array([5 + s, 1])),
     "binary": (spaces.MultiBinary(2), lambda s: np.array([s, 1], np.int8)),
-    "dict": (spaces.Dict([("z", _SIGN), ("a", spaces.Discrete(2))]), lambda s: {"a": 1, "z": s - 1}),
-    "mixed": (spaces.Dict(x=spaces.Box(0, 1, (1,)), n=_SIGN), lambda s: {"x": np.float32([s]), "n": 0}),
-    "image": (spaces.Box(0, 255, (6, 8, 3), np.uint8), lambda s: np.full((6, 8, 3), 255 * s, np.uint8)),
+    "dict": (
+        spaces.Dict([("z", _SIGN), ("a", spaces.Discrete(2))]),
+        lambda s: {"a": 1, "z": s - 1},
+    ),
+    "mixed": (
+        spaces.Dict(x=spaces.Box(0, 1, (1,)), n=_SIGN),
+        lambda s: {"x": np.float32([s]), "n": 0},
+    ),
+    "image": (
+        spaces.Box(0, 255, (6, 8, 3), np.uint8),
+        lambda s: np.full((6, 8, 3), 255 * s, np.uint8),
+    ),
 }
 
 

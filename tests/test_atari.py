@@ -11,7 +11,10 @@ from rlbench.envs.task import Use
 from rlbench.study.assembly import make_world
 from rlbench.study.design import design
 
-TINY = "env=mspacman algo.conv=[[4,8,8,0]] algo.hidden=[8] algo.warmup=100 algo.buffer_size=500 algo.train_every=20 eval.episodes=1 eval.every=null"
+TINY = (
+    "env=mspacman algo.conv=[[4,8,8,0]] algo.hidden=[8] algo.warmup=100 algo.buffer_size=500 "
+    "algo.train_every=20 eval.episodes=1 eval.every=null"
+)
 
 
 def designed(line):
@@ -21,7 +24,11 @@ def designed(line):
 def test_a_game_is_whole_raw_and_four_frames_a_step():
     checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
     world = make_world(checked.encoding, checked.actions, checked.net, 1, 1)
-    env, lane, rng = checked.task.make(world, Use(checked.encoding)), world.lanes[0, 0], np.random.default_rng(0)
+    env, lane, rng = (
+        checked.task.make(world, Use(checked.encoding)),
+        world.lanes[0, 0],
+        np.random.default_rng(0),
+    )
     lane["active"] = True
     env.reset(world)
     endings, rewards, frames = [], [], []
@@ -40,7 +47,9 @@ def test_a_game_is_whole_raw_and_four_frames_a_step():
 
 
 def test_scores_are_of_whole_games_and_overlap_changes_nothing(train):
-    alone, overlapped = (train(TINY, f"algo.envs=1 budget.steps=null budget.episodes=1 workers={n}") for n in (1, 2))
+    alone, overlapped = (
+        train(TINY, f"algo.envs=1 budget.steps=null budget.episodes=1 workers={n}") for n in (1, 2)
+    )
     np.testing.assert_array_equal(weights(alone), weights(overlapped))
     game, result = curves(alone).iloc[0], alone.results.iloc[0]
     assert game["episode_steps"] > 300 and game["reward"] == 20 * game["shaped_reward"] > 0
@@ -53,7 +62,9 @@ def test_replay_stores_each_frame_once():
     for stack in (1, 4):
         thesis = designed(f"experiment=thesis_mspacman env.frame_stack={stack}")
         assert 4.4e9 < thesis.frame_bytes + thesis.host_bytes < 4.6e9
-    assert designed("env=atari algo.buffer_size=1e6").frame_bytes / 2**30 == pytest.approx(6.6, abs=0.05)
+    assert designed("env=atari algo.buffer_size=1e6").frame_bytes / 2**30 == pytest.approx(
+        6.6, abs=0.05
+    )
 
 
 def test_a_buffer_that_cannot_fit_is_refused_with_the_estimate(train, tmp_path):

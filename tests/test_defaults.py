@@ -12,7 +12,15 @@ def test_every_table_solves_taxi(train):
     assert (study.ranking["mean"] >= 7.9).all() and len(study.ranking) == 4
 
 
-@pytest.mark.parametrize("maze", ["env.size=5,20,101", "env.size=41 env.loops=0.3", "env.layout=classic,rooms,bonus,holes", "env.slip=0.1"])
+@pytest.mark.parametrize(
+    "maze",
+    [
+        "env.size=5,20,101",
+        "env.size=41 env.loops=0.3",
+        "env.layout=classic,rooms,bonus,holes",
+        "env.slip=0.1",
+    ],
+)
 def test_q_learning_finds_the_best_way_through_a_maze(train, maze):
     results = train("env=maze", maze).results
     np.testing.assert_allclose(results["eval_return"], results["optimal_return"])

@@ -26,7 +26,9 @@ def test_cartpole_matches_gymnasium_step_for_step(version):
         theirs.reset(seed=seed)
         assert np.abs(seen).max() <= 0.05
         while not over:
-            theirs.unwrapped.state = ours._state.copy()  # the pole is unstable, so rounding would grow
+            theirs.unwrapped.state = (
+                ours._state.copy()
+            )  # the pole is unstable, so rounding would grow
             action = int(seen @ [0.1, 0.5, 10, 2] > 0) if seed % 2 else int(rng.integers(2))
             (seen, *outcome, _), (expected, *due, _) = ours.step(action), theirs.step(action)
             np.testing.assert_allclose(ours._state, theirs.unwrapped.state, rtol=0, atol=1e-14)
@@ -53,7 +55,11 @@ def test_sampling_follows_gymnasiums_table():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("Maze", {}), ("Maze", {"size": 9, "slip": 0.1}), *(("Snake", {"size": 6, "observation": o}) for o in snake.OBSERVATIONS)],
+    [
+        ("Maze", {}),
+        ("Maze", {"size": 9, "slip": 0.1}),
+        *(("Snake", {"size": 6, "observation": o}) for o in snake.OBSERVATIONS),
+    ],
 )
 def test_registered_environments_pass_gymnasiums_checks(name, options):
     check_env(gymnasium.make(f"rlbench/{name}-v0", **options).unwrapped)
@@ -66,7 +72,9 @@ def test_the_maze_pays_as_the_thesis_says(tmp_path):
     steps = [env.step(action)[:3] for action in (UP, RIGHT, LEFT, RIGHT, RIGHT, RIGHT)]
     assert [reward for _, reward, _ in steps] == [-100, 50, -1, -1, -1, 100]
     assert [ended for *_, ended in steps] == [False] * 5 + [True]
-    assert steps[0][0] == start != steps[2][0], "the same cell is another state once the bonus is gone"
+    assert steps[0][0] == start != steps[2][0], (
+        "the same cell is another state once the bonus is gone"
+    )
     env.reset()
     assert env.step(DOWN)[1:3] == (-7, True)
 
@@ -75,7 +83,9 @@ def test_a_slip_goes_to_either_side(tmp_path):
     (tmp_path / "m.txt").write_text("...\n.S.\n..G\n")
     env = gymnasium.make("rlbench/Maze-v0", file=tmp_path / "m.txt", slip=0.3)
     landed = Counter((env.reset(seed=seed), env.step(UP))[1][0] for seed in range(3000))
-    assert {cell: n / 3000 for cell, n in landed.items()} == pytest.approx({1: 0.7, 3: 0.15, 5: 0.15}, abs=0.025)
+    assert {cell: n / 3000 for cell, n in landed.items()} == pytest.approx(
+        {1: 0.7, 3: 0.15, 5: 0.15}, abs=0.025
+    )
 
 
 @given(st.integers(9, 30), st.integers(0, 1000), st.floats(0, 1))
@@ -147,7 +157,12 @@ def test_snake_matches_a_plain_reference(size, seed):
 
 
 def test_snake_wins_on_a_full_board_by_following_its_tail():
-    tour = [[RIGHT, RIGHT, RIGHT, DOWN], [UP, DOWN, LEFT, LEFT], [UP, RIGHT, RIGHT, DOWN], [UP, LEFT, LEFT, LEFT]]
+    tour = [
+        [RIGHT, RIGHT, RIGHT, DOWN],
+        [UP, DOWN, LEFT, LEFT],
+        [UP, RIGHT, RIGHT, DOWN],
+        [UP, LEFT, LEFT, LEFT],
+    ]
     env = gymnasium.make("rlbench/Snake-v0", size=4, observation="board")
     board, eaten, ended = env.reset(seed=0)[0], 0, False
     while not ended:

@@ -51,7 +51,9 @@ def test_networks_bootstrap_through_time_limits(train, backend, switch):
 
 @pytest.mark.parametrize("backend", ["backend=torch", "backend=compiled algo.layer_norm=false"])
 def test_lambda_returns_bootstrap_through_time_limits(train, backend):
-    assert_probes(train, f"algo=pqn {NETWORK} algo.envs=2 algo.rollout=8 algo.epochs=10 {backend}", 0.1)
+    assert_probes(
+        train, f"algo=pqn {NETWORK} algo.envs=2 algo.rollout=8 algo.epochs=10 {backend}", 0.1
+    )
 
 
 @pytest.mark.parametrize("algo", ["algo=q_learning", REPLAY, f"{REPLAY} algo.envs=4"])
@@ -64,7 +66,9 @@ def test_restarts_add_no_steps(train, algo):
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 def test_syncs_keep_their_own_time(train, backend):
     study = train(
-        PROBE, REPLAY, f"backend={backend} env.id=probes:Loop-v0 budget.steps=5010 algo.warmup=0",
+        PROBE,
+        REPLAY,
+        f"backend={backend} env.id=probes:Loop-v0 budget.steps=5010 algo.warmup=0",
         "algo.train_every=10 algo.target_sync=501 algo.target_sync_unit=steps,episodes,updates",
     )
     assert study.results["target_syncs"].tolist() == [10, 2, 1]
@@ -85,7 +89,8 @@ def test_double_dqn_differs_unless_the_target_is_always_fresh(train, backend):
 def test_tables_match_the_textbook(train, algo):
     probes.Spy.steps.clear()
     study = train(
-        PROBE, f"env.id=probes:Spy-v0 algo={algo} algo.alpha=0.3 budget.steps=null budget.episodes=60",
+        PROBE,
+        f"env.id=probes:Spy-v0 algo={algo} algo.alpha=0.3 budget.steps=null budget.episodes=60",
         "algo.epsilon.kind=constant algo.epsilon.start=0.6 env.max_steps=100000",
     )
     record, q = probes.Spy.steps[: study.results["steps"][0]], np.zeros((5, 3))
@@ -95,7 +100,11 @@ def test_tables_match_the_textbook(train, algo):
         elif algo == "sarsa":
             future = q[after, record[i + 1][1]]
         else:
-            future = q[after].max() if algo == "q_learning" else 0.4 * q[after].max() + 0.6 * q[after].mean()
+            future = (
+                q[after].max()
+                if algo == "q_learning"
+                else 0.4 * q[after].max() + 0.6 * q[after].mean()
+            )
         q[state, action] += 0.3 * (reward + 0.9 * future - q[state, action])
     np.testing.assert_allclose(rlbench.load(study).weights["table"], q, atol=1e-12)
 
@@ -103,7 +112,11 @@ def test_tables_match_the_textbook(train, algo):
 @pytest.mark.parametrize("algo", TABLES)
 def test_ties_are_broken_evenly(train, algo):
     probes.Tie.actions.clear()
-    train(PROBE, f"env.id=probes:Tie-v0 algo={algo} algo.epsilon.start=0 algo.epsilon.end=0 budget.steps=4000")
+    train(
+        PROBE,
+        f"env.id=probes:Tie-v0 algo={algo} algo.epsilon.start=0 "
+        "algo.epsilon.end=0 budget.steps=4000",
+    )
     counts = Counter(probes.Tie.actions[:4000])
     assert all(900 < counts[action] < 1100 for action in range(4))
 
@@ -119,14 +132,20 @@ def test_an_environment_may_reuse_its_array(train):
     + [(guise, f"{REPLAY} algo.alpha=0.005") for guise in probes.GUISES],
 )
 def test_every_kind_of_space_trains(train, guise, algo):
-    study = train(PROBE, algo, f"env.id=probes:Cue-v0 env.kwargs.guise={guise} budget.steps=400 eval.episodes=20")
+    study = train(
+        PROBE,
+        algo,
+        f"env.id=probes:Cue-v0 env.kwargs.guise={guise} budget.steps=400 eval.episodes=20",
+    )
     policy, dress = rlbench.load(study), probes.GUISES[guise][1]
     assert [policy.act(dress(0)), policy.act(dress(1))] == [-1, 1]
     assert study.results["eval_return"][0] == 1
 
 
 def test_blackjack_works_with_a_table(train):
-    study = train("env=gym env.id=Blackjack-v1 budget.episodes=20000 eval.every=null eval.episodes=10")
+    study = train(
+        "env=gym env.id=Blackjack-v1 budget.episodes=20000 eval.every=null eval.episodes=10"
+    )
     policy, stick, hit = rlbench.load(study), 0, 1
     assert [policy.act((20, 10, 0)), policy.act((11, 10, 0))] == [stick, hit]
 
@@ -147,8 +166,10 @@ def test_epsilon_follows_its_schedule(train, schedule, expected):
 
 def test_alpha_follows_its_schedule(train):
     study = train(
-        PROBE, "env.id=probes:Loop-v0 algo=q_learning algo.gamma=0 algo.alpha=0.5 budget.steps=4",
-        "algo.epsilon.start=0 algo.epsilon.end=0 algo.alpha_schedule.kind=exponential algo.alpha_schedule.decay=0.5",
+        PROBE,
+        "env.id=probes:Loop-v0 algo=q_learning algo.gamma=0 algo.alpha=0.5 budget.steps=4",
+        "algo.epsilon.start=0 algo.epsilon.end=0 algo.alpha_schedule.kind=exponential "
+        "algo.alpha_schedule.decay=0.5",
     )
     left = np.prod([1 - 0.5 * 0.5**step for step in range(4)])
     assert rlbench.load(study).q_values(0).max() == pytest.approx(1 - left)

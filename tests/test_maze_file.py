@@ -36,7 +36,19 @@ def separated(separator, rows=ROWS):
         "".join(f"    {row}\n" for row in ROWS),
         f"\ufeff{CLEAN}",
         f"\n  \n{CLEAN}\n\n",
-        *(f"{title}\n{CLEAN}" for title in ["My maze", "# Level 1", "Maze, easy", "5 7", "7x5\n", "5,7", "Maze\n\n5 7", "Labirintas ąč"]),
+        *(
+            f"{title}\n{CLEAN}"
+            for title in [
+                "My maze",
+                "# Level 1",
+                "Maze, easy",
+                "5 7",
+                "7x5\n",
+                "5,7",
+                "Maze\n\n5 7",
+                "Labirintas ąč",
+            ]
+        ),
         *(separated(s) for s in [",", ";", "\t", ", ", " "]),
         separated(",").replace(".", ""),
         separated(",").replace("S", '"S"'),
@@ -57,11 +69,16 @@ def test_spaces_lost_from_the_end_of_a_row_are_still_floor():
 
 def test_moving_ai_maps_have_their_own_symbols():
     text = "type octile\r\nheight 2\r\nwidth 4\r\nmap\r\n.GS.\r\n@TWO\r\n"
-    assert read(text, start=(0, 0), goal=(0, 3)).tolist() == [[grid.START, grid.FLOOR, grid.FLOOR, grid.GOAL], [grid.WALL] * 4]
+    assert read(text, start=(0, 0), goal=(0, 3)).tolist() == [
+        [grid.START, grid.FLOOR, grid.FLOOR, grid.GOAL],
+        [grid.WALL] * 4,
+    ]
 
 
 @pytest.mark.parametrize("symbols", [{"wall": "1"}, {"floor": "0"}, {"wall": "1", "floor": "0"}])
-@pytest.mark.parametrize("text", ["110\nS0F\n", "1,1,0\nS,0,F\n", "2 3\n1 1 0\nS 0 F\n", "1.0;1.0;0.0\nS;0.0;F"])
+@pytest.mark.parametrize(
+    "text", ["110\nS0F\n", "1,1,0\nS,0,F\n", "2 3\n1 1 0\nS 0 F\n", "1.0;1.0;0.0\nS;0.0;F"]
+)
 def test_one_option_settles_a_grid_of_digits(text, symbols):
     assert read(text, symbols=symbols | {"goal": "F"}).tolist() == [[0, 0, 1], [2, 1, 3]]
 
@@ -95,7 +112,10 @@ def test_a_bad_maze_gets_its_cause_and_place(text, options, message):
 
 
 @settings(max_examples=400)
-@given(st.text('#. SG01,;\t\n\r"x$H\x00é', max_size=40), st.sampled_from([{}, {"wall": "1"}, {"floor": ""}]))
+@given(
+    st.text('#. SG01,;\t\n\r"x$H\x00é', max_size=40),
+    st.sampled_from([{}, {"wall": "1"}, {"floor": ""}]),
+)
 def test_any_text_is_a_solvable_maze_or_a_clear_error(text, symbols):
     try:
         plan = maze_file.mark(maze_file.parse(text, symbols), None, None)
@@ -105,17 +125,35 @@ def test_any_text_is_a_solvable_maze_or_a_clear_error(text, symbols):
         assert grid.goal_is_reachable(plan) and (plan == grid.START).sum() == 1
 
 
-@given(st.integers(5, 15), st.integers(0, 99), st.sampled_from(["", ",", ";", "\t"]), st.sampled_from(". "), st.sampled_from(["", "Title\n", "\n", "{0} {0}\n"]))
+@given(
+    st.integers(5, 15),
+    st.integers(0, 99),
+    st.sampled_from(["", ",", ";", "\t"]),
+    st.sampled_from(". "),
+    st.sampled_from(["", "Title\n", "\n", "{0} {0}\n"]),
+)
 def test_a_written_maze_reads_back(size, seed, separator, floor, heading):
     plan = grid.generate(size, seed, 0.3)
-    text = heading.format(size) + separated(separator, [[f"#{floor}SG"[cell] for cell in row] for row in plan])
+    text = heading.format(size) + separated(
+        separator, [[f"#{floor}SG"[cell] for cell in row] for row in plan]
+    )
     np.testing.assert_array_equal(maze_file.parse(text, {}), plan)
 
 
 def test_a_study_outlives_its_maze_file(train, tmp_path):
     file = tmp_path / "mano labirintas (ąč).txt"
     file.write_text("x---x\nx-xxx\n--*xx\n")
-    options = [f"env.file={file}", "env.symbols.wall=x", "env.symbols.floor=-", "env.symbols.goal=*", "env.start=[0,3]"]
+    options = [
+        f"env.file={file}",
+        "env.symbols.wall=x",
+        "env.symbols.floor=-",
+        "env.symbols.goal=*",
+        "env.start=[0,3]",
+    ]
     study = rlbench.train(["mlflow.enabled=false", "algo=value_iteration,q_learning", *options])
     file.unlink()
-    assert study.results["eval_length"].tolist() == rlbench.evaluate(study)["eval_length"].tolist() == [5, 5]
+    assert (
+        study.results["eval_length"].tolist()
+        == rlbench.evaluate(study)["eval_length"].tolist()
+        == [5, 5]
+    )

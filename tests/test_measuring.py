@@ -49,11 +49,15 @@ def test_no_reset_seed_is_shared(train):
 def test_a_trial_is_the_same_alone_and_in_a_sweep(train, learner):
     alone = train(learner, "seed=2 algo.gamma=0.9")
     sweep = train(learner, "seeds=3 algo.gamma=0.5,0.9")
-    np.testing.assert_allclose(weights(alone), weights(sweep, 5), rtol=0, atol=1e-4 * ("torch" in learner))
+    np.testing.assert_allclose(
+        weights(alone), weights(sweep, 5), rtol=0, atol=1e-4 * ("torch" in learner)
+    )
     assert not np.array_equal(weights(sweep, 4), weights(sweep, 5))
 
 
-@pytest.mark.parametrize("learner", [*LEARNERS, "env=acrobot budget.steps=1500 eval.every=null eval.episodes=1"])
+@pytest.mark.parametrize(
+    "learner", [*LEARNERS, "env=acrobot budget.steps=1500 eval.every=null eval.episodes=1"]
+)
 def test_workers_make_no_difference(train, learner):
     sweep = f"{learner} seeds=3 algo.gamma=0.5,0.9"
     assert_same_study(train(sweep), train(sweep, "workers=2"))
@@ -78,18 +82,28 @@ def test_the_best_weights_are_kept_and_tested_on_new_episodes(train):
     tests = curves(study, "tests")
     best = tests[tests["reward"] == tests["reward"].max()].iloc[-1]
     assert best["step"] < 60000
-    stopped_there = train(f"env=cartpole budget.steps={best['step']:.0f} algo.alpha=0.05 eval.keep=last")
+    stopped_there = train(
+        f"env=cartpole budget.steps={best['step']:.0f} algo.alpha=0.05 eval.keep=last"
+    )
     np.testing.assert_array_equal(weights(study), weights(stopped_there))
-    assert study.results["eval_return"][0] == stopped_there.results["eval_return"][0] != best["reward"]
+    assert (
+        study.results["eval_return"][0] == stopped_there.results["eval_return"][0] != best["reward"]
+    )
 
 
 def test_parallel_tests_do_not_favour_short_episodes(train):
-    study = train("env=gym env.id=probes:Coin-v0 algo=q_learning budget.steps=1 eval.every=null eval.episodes=10 seeds=100")
+    study = train(
+        "env=gym env.id=probes:Coin-v0 algo=q_learning budget.steps=1 "
+        "eval.every=null eval.episodes=10 seeds=100"
+    )
     assert study.results["eval_length"].mean() == pytest.approx(50.5, abs=4)
 
 
 def test_an_endless_test_stops_at_a_stated_cap(train):
-    study = train("env=gym env.id=probes:Endless-v0 algo=q_learning budget.steps=5 eval.every=null eval.episodes=1")
+    study = train(
+        "env=gym env.id=probes:Endless-v0 algo=q_learning budget.steps=5 "
+        "eval.every=null eval.episodes=1"
+    )
     assert study.results["eval_length"][0] == 10_000
     assert "cap of 10,000 steps" in study.collection.notes()[0]
 
@@ -110,7 +124,10 @@ def test_a_setting_with_no_effect_is_reported(train):
 def test_each_budget_ends_training(train):
     assert train("env=taxi budget.steps=1234").results["steps"][0] == 1234
     assert train("env=taxi budget.episodes=12").results["episodes"][0] == 12
-    assert train("env=taxi budget.episodes=null budget.seconds=0.05").results["train_seconds"][0] >= 0.05
+    assert (
+        train("env=taxi budget.episodes=null budget.seconds=0.05").results["train_seconds"][0]
+        >= 0.05
+    )
     reached = curves(train("env=taxi budget.stop_at_return=5"), "tests")["reward"].tolist()
     assert max(reached[:-1]) < 5 <= reached[-1]
 

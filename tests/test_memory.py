@@ -9,7 +9,20 @@ from rlbench.core import sum_tree
 from rlbench.core.jit import extent
 from rlbench.core.online import Rollout
 from rlbench.core.replay import PRIORITISED, ForeignReplay, HostStore, Ledger, Replay
-from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, STEPS, TRIAL, TRUNCATED, Block, Shape, new_batch, new_observations, new_world
+from rlbench.core.state import (
+    FAILED,
+    LIFE_LOST,
+    NEVER,
+    RUNNING,
+    STEPS,
+    TRIAL,
+    TRUNCATED,
+    Block,
+    Shape,
+    new_batch,
+    new_observations,
+    new_world,
+)
 from rlbench.q.torch_device import DeviceStore
 
 LANES, GAMMA = 2, 0.5
@@ -18,7 +31,13 @@ LANES, GAMMA = 2, 0.5
 def block_of(features):
     world = new_world(Shape(extent(1), LANES, features, 2, extent(1)), np.float32, np.float32)
     trials = np.zeros(1, TRIAL)
-    trials[["gamma", "n_step", "running", "learning", "priority_exponent"]] = GAMMA, 1, True, True, 1
+    trials[["gamma", "n_step", "running", "learning", "priority_exponent"]] = (
+        GAMMA,
+        1,
+        True,
+        True,
+        1,
+    )
     world.lanes["active"] = True
     return Block(trials, world, np.zeros((1, 1)))
 
@@ -29,7 +48,9 @@ def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
     shape = (1, ledger.slots.shape[1], 1)
     if on_device:
         store = DeviceStore(shape, np.float32, "cpu")
-        return ForeignReplay(ledger, store, batch, *(store.new_observations(rows, stack) for _ in "ab"))
+        return ForeignReplay(
+            ledger, store, batch, *(store.new_observations(rows, stack) for _ in "ab")
+        )
     store = HostStore(np.zeros(shape, np.float32), stack)
     return Replay(ledger, store, batch, *(new_observations(world, rows) for _ in "ab"))
 
@@ -64,18 +85,27 @@ ENDINGS = st.sampled_from([RUNNING] * 4 + [TRUNCATED, FAILED, LIFE_LOST])
     n_step=st.integers(1, 4),
     sampling=st.integers(0, 2),
 )
-def test_every_sample_is_a_true_recent_transition(on_device, endings, capacity, stack, n_step, sampling):
+def test_every_sample_is_a_true_recent_transition(
+    on_device, endings, capacity, stack, n_step, sampling
+):
     block = block_of(stack)
     block.trials["n_step"] = n_step
     replay = replay_of(block, capacity, stack, sampling, on_device=on_device)
     for histories in play(block, replay, endings, stack):
         replay.draw(block)
         places = {step[1]: (history, i) for history in histories for i, step in enumerate(history)}
-        drawn = zip(replay.batch.samples[0], replay.observations[0].tolist(), replay.next_observations[0].tolist(), strict=True)
+        drawn = zip(
+            replay.batch.samples[0],
+            replay.observations[0].tolist(),
+            replay.next_observations[0].tolist(),
+            strict=True,
+        )
         for sample, seen, following in drawn:
             history, i = places[sample["action"]]
             window = history[i : i + n_step]
-            window = window[: next((n for n, step in enumerate(window, 1) if step[3] != RUNNING), n_step)]
+            window = window[
+                : next((n for n, step in enumerate(window, 1) if step[3] != RUNNING), n_step)
+            ]
             assert seen == history[i][0] and len(history) - i <= -(-capacity // LANES) + 1
             assert sample["reward"] == sum(GAMMA**n * step[2] for n, step in enumerate(window))
             if window[-1][3] in (FAILED, LIFE_LOST):
@@ -110,7 +140,10 @@ def test_prioritised_replay_draws_by_error_and_corrects_for_it():
     np.testing.assert_allclose(samples["weight"][0, first], [1, 1 / 2, 1 / 3, 1 / 4], rtol=1e-4)
 
 
-@given(st.lists(st.sampled_from([0, 1e-9, 1, 3.5]), min_size=1, max_size=20).filter(any), st.floats(0, 1))
+@given(
+    st.lists(st.sampled_from([0, 1e-9, 1, 3.5]), min_size=1, max_size=20).filter(any),
+    st.floats(0, 1),
+)
 def test_the_sum_tree_never_finds_an_empty_slot(weights, share):
     tree = sum_tree.new_trees(1, len(weights))[0]
     for index, weight in enumerate(weights):
@@ -127,15 +160,23 @@ def test_lambda_returns_are_a_mixture_of_n_step_returns(endings, trace):
     rollout = Rollout.of(block.world, len(endings), 1, 1)
     *_, histories = play(block, rollout, endings)
     samples = rollout.batch.samples[0]  # an observation's number stands in for its value
-    rollout.batch.targets[0, :, 0] = samples["reward"] + samples["discount"] * rollout.next_observations[0, :, 0]
+    rollout.batch.targets[0, :, 0] = (
+        samples["reward"] + samples["discount"] * rollout.next_observations[0, :, 0]
+    )
     rollout.blend(block)
     for e, history in enumerate(histories):
         for i in range(len(history)):
             returns, rewards = [], 0
             for n, (_, _, reward, ending, after) in enumerate(history[i:]):
                 rewards += GAMMA**n * reward
-                returns.append(rewards + GAMMA ** (n + 1) * after[0] * (ending in (RUNNING, TRUNCATED)))
+                returns.append(
+                    rewards + GAMMA ** (n + 1) * after[0] * (ending in (RUNNING, TRUNCATED))
+                )
                 if ending != RUNNING:
                     break
-            shares = [(1 - trace) * trace**n for n in range(len(returns) - 1)] + [trace ** (len(returns) - 1)]
-            assert rollout.batch.targets[0, i * LANES + e, 0] == pytest.approx(np.dot(shares, returns), abs=1e-4)
+            shares = [(1 - trace) * trace**n for n in range(len(returns) - 1)] + [
+                trace ** (len(returns) - 1)
+            ]
+            assert rollout.batch.targets[0, i * LANES + e, 0] == pytest.approx(
+                np.dot(shares, returns), abs=1e-4
+            )

@@ -46,7 +46,13 @@ def reference(net, first):
 def setting(net, rows, count=1):
     world = make_world(Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net, count, 1)
     trials = np.zeros(count, TRIAL)
-    trials[["alpha", "adam_epsilon", "huber_delta", "max_gradient_norm", "learning"]] = 0.01, 1e-4, np.inf, np.inf, True
+    trials[["alpha", "adam_epsilon", "huber_delta", "max_gradient_norm", "learning"]] = (
+        0.01,
+        1e-4,
+        np.inf,
+        np.inf,
+        True,
+    )
     return Block(trials, world, np.zeros((count, 1))), new_batch(world, rows)
 
 
@@ -59,7 +65,10 @@ def setting(net, rows, count=1):
     clip=st.sampled_from([np.inf, 0.05]),
 )
 def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
-    net, rng = Architecture((widths[0],), False, widths[-1], tuple(widths[1:-1])), np.random.default_rng(rows)
+    net, rng = (
+        Architecture((widths[0],), False, widths[-1], tuple(widths[1:-1])),
+        np.random.default_rng(rows),
+    )
     first = net.initial_weights(1)
     q, model, (block, batch) = MAKERS[kind](net, [first]), reference(net, first), setting(net, rows)
     block.trials[["huber_delta", "max_gradient_norm"]] = delta, clip
@@ -67,14 +76,22 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
     for _ in range(4):
         observations = rng.normal(size=(1, rows, widths[0])).astype(np.float32)
         actions, importance = rng.integers(net.actions, size=rows), rng.random(rows, np.float32)
-        batch.samples["action"], batch.samples["weight"], batch.targets[0, :, 0] = actions, importance, rng.normal(size=rows)
+        batch.samples["action"], batch.samples["weight"], batch.targets[0, :, 0] = (
+            actions,
+            importance,
+            rng.normal(size=rows),
+        )
         q.values(block.world.shape, observations, rows, ONLINE, batch.online)
         q.fit(block, observations, batch)
         block.trials["clock"][:, UPDATES] += 1
 
         values, targets = model(torch.tensor(observations[0])), torch.tensor(batch.targets[0, :, 0])
         taken = values[range(rows), actions]
-        each = (taken - targets) ** 2 if delta == np.inf else functional.huber_loss(taken, targets, "none", delta)
+        each = (
+            (taken - targets) ** 2
+            if delta == np.inf
+            else functional.huber_loss(taken, targets, "none", delta)
+        )
         loss = (torch.tensor(importance) * each).mean()
         adam.zero_grad()
         loss.backward()
@@ -94,9 +111,16 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
 @pytest.mark.parametrize("kind", MAKERS)
 def test_only_the_chosen_trials_learn_and_sync(kind):
     net = Architecture((3,), False, 2, (5,))
-    q, (block, batch) = MAKERS[kind](net, [net.initial_weights(s) for s in range(3)]), setting(net, 4, 3)
+    q, (block, batch) = (
+        MAKERS[kind](net, [net.initial_weights(s) for s in range(3)]),
+        setting(net, 4, 3),
+    )
     before = np.array(q.online.tolist())
-    block.trials[["learning", "syncing", "tau"]] = [(True, True, 0.25), (False, False, 1), (True, False, 1)]
+    block.trials[["learning", "syncing", "tau"]] = [
+        (True, True, 0.25),
+        (False, False, 1),
+        (True, False, 1),
+    ]
     batch.targets[:] = np.array([1, 1, np.nan])[:, None, None]
     observations = np.ones((3, 4, 3), np.float32)
     q.fit(block, observations, batch)
@@ -110,7 +134,9 @@ def test_only_the_chosen_trials_learn_and_sync(kind):
     assert (batch.online[0] != batch.target[0]).any() and not np.isfinite(block.trials["loss"][2])
 
 
-PIXELS = Architecture((3, 12, 10), False, 4, (7,), ((5, 3, 2, 1), (6, 2, 1, 0)), 1 / 255, 3, True, True)
+PIXELS = Architecture(
+    (3, 12, 10), False, 4, (7,), ((5, 3, 2, 1), (6, 2, 1, 0)), 1 / 255, 3, True, True
+)
 
 
 def test_a_population_of_convolutional_networks_matches_plain_layers():
@@ -119,13 +145,24 @@ def test_a_population_of_convolutional_networks_matches_plain_layers():
     population = Population(PIXELS, first, False)
     found = population.predict(population.unflatten(population.online), images)
     for t, arrays in enumerate(first):
-        w, x = {name: torch.tensor(a) for name, a in arrays.items()}, images[t].view(5, 3, 12, 10) / 255
+        w, x = (
+            {name: torch.tensor(a) for name, a in arrays.items()},
+            images[t].view(5, 3, 12, 10) / 255,
+        )
         for i, (*_, stride, padding) in enumerate(PIXELS.conv):
-            x = functional.conv2d(x, w[f"conv{i}.weight"].permute(0, 3, 1, 2), w[f"conv{i}.bias"], stride, padding)
+            x = functional.conv2d(
+                x, w[f"conv{i}.weight"].permute(0, 3, 1, 2), w[f"conv{i}.bias"], stride, padding
+            )
             x = functional.layer_norm(x.movedim(1, 3), x.shape[1:2]).movedim(3, 1).relu()
-        x = functional.layer_norm(x.movedim(1, 3).flatten(1) @ w["dense0.weight"] + w["dense0.bias"], (7,)).relu()
-        value, advantages = (x @ w["dense1.weight"] + w["dense1.bias"]).view(5, 5, 3).split([1, 4], 1)
-        torch.testing.assert_close(found[t], value + advantages - advantages.mean(1, True), atol=1e-4, rtol=0)
+        x = functional.layer_norm(
+            x.movedim(1, 3).flatten(1) @ w["dense0.weight"] + w["dense0.bias"], (7,)
+        ).relu()
+        value, advantages = (
+            (x @ w["dense1.weight"] + w["dense1.bias"]).view(5, 5, 3).split([1, 4], 1)
+        )
+        torch.testing.assert_close(
+            found[t], value + advantages - advantages.mean(1, True), atol=1e-4, rtol=0
+        )
 
 
 def test_quantile_loss_is_least_at_the_quantiles():
@@ -140,7 +177,9 @@ def test_captured_code_stays_on_the_device_and_never_waits_for_it(net):
     """Meta tensors have no values to read, and refuse to mix with the CPU's."""
     population = Population(net, [net.initial_weights(0)] * 2, True, "meta", mixed_precision=True)
     observations = torch.zeros(2, 5, 1 if net.one_hot else 360, dtype=torch.uint8, device="meta")
-    lessons, targets, controls = (torch.zeros(2, *s, device="meta") for s in [(5, 2), (5, net.heads), (5,)])
+    lessons, targets, controls = (
+        torch.zeros(2, *s, device="meta") for s in [(5, 2), (5, net.heads), (5,)]
+    )
     results = [
         population.predict(population.unflatten(population.target), observations),
         population.learn(observations, lessons, targets, controls),
@@ -150,21 +189,35 @@ def test_captured_code_stays_on_the_device_and_never_waits_for_it(net):
     assert results[1].shape == (2, 6)
 
 
-SHORT = "env=cartpole budget.steps=2500 algo.warmup=500 algo.target_sync=300 eval.every=null eval.episodes=1"
+SHORT = (
+    "env=cartpole budget.steps=2500 algo.warmup=500 algo.target_sync=300 "
+    "eval.every=null eval.episodes=1"
+)
 
 
-@pytest.mark.parametrize("switch", ["algo=ddqn", "algo.n_step=3 algo.loss=huber algo.max_grad_norm=0.5", "algo.tau=0.1"])
+@pytest.mark.parametrize(
+    "switch", ["algo=ddqn", "algo.n_step=3 algo.loss=huber algo.max_grad_norm=0.5", "algo.tau=0.1"]
+)
 def test_the_backends_agree_over_a_short_run(train, switch):
     study = train(SHORT, switch, "backend=compiled,torch")
     np.testing.assert_allclose(weights(study, 0), weights(study, 1), atol=2e-4)
 
 
 def test_each_member_of_a_population_has_its_own_settings(train):
-    settings = {"algo.gamma": (0.5, 0.9), "algo.alpha": (0.001, 0.003), "algo.target_sync": (50, 400), "reward": ("default", "fail_penalty"), "budget.steps": (900, 1500)}
+    settings = {
+        "algo.gamma": (0.5, 0.9),
+        "algo.alpha": (0.001, 0.003),
+        "algo.target_sync": (50, 400),
+        "reward": ("default", "fail_penalty"),
+        "budget.steps": (900, 1500),
+    }
     common = f"{SHORT} backend=torch algo.max_grad_norm=0.5"
     together = train(common, *(f"{key}={a},{b}" for key, (a, b) in settings.items()))
     for trial in (0, 13, 31):
         row = together.results.iloc[trial]
         alone = train(common, *(f"{key}={row[key]}" for key in settings))
         np.testing.assert_allclose(weights(together, trial), weights(alone), atol=1e-4)
-        assert row[["steps", "updates", "target_syncs"]].tolist() == alone.results.loc[0, ["steps", "updates", "target_syncs"]].tolist()
+        assert (
+            row[["steps", "updates", "target_syncs"]].tolist()
+            == alone.results.loc[0, ["steps", "updates", "target_syncs"]].tolist()
+        )

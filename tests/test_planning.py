@@ -14,7 +14,14 @@ PLANNERS = "algo=value_iteration,q_iteration,policy_iteration"
 
 @pytest.mark.parametrize(
     ("env", "best"),
-    [("taxi", 7.93), ("taxi env.map=thesis", 8.4633), ("taxi env.rainy=true", 3.9546), ("cliff", -13), ("frozenlake env.slippery=false", 1), ("maze", 77)],
+    [
+        ("taxi", 7.93),
+        ("taxi env.map=thesis", 8.4633),
+        ("taxi env.rainy=true", 3.9546),
+        ("cliff", -13),
+        ("frozenlake env.slippery=false", 1),
+        ("maze", 77),
+    ],
 )
 def test_planners_reach_the_known_optimum(train, env, best):
     results = train(f"env={env}", PLANNERS).results
@@ -34,12 +41,16 @@ def test_discounted_start_values(train, env, name, value):
     study = train(f"env={env} algo.gamma=0.99", PLANNERS)
     starts = gymnasium.make(name).unwrapped.initial_state_distrib
     for trial in range(3):
-        assert starts @ rlbench.load(study, trial).tabulate()[0].max(axis=1) == pytest.approx(value, abs=1e-6)
+        assert starts @ rlbench.load(study, trial).tabulate()[0].max(axis=1) == pytest.approx(
+            value, abs=1e-6
+        )
 
 
 def test_the_optimum_respects_the_time_limit(train):
     results = train("env=frozenlake env.size=4,8", PLANNERS).results
-    np.testing.assert_allclose(results["optimal_return"], [0.744190] * 3 + [0.913220] * 3, atol=1e-6)
+    np.testing.assert_allclose(
+        results["optimal_return"], [0.744190] * 3 + [0.913220] * 3, atol=1e-6
+    )
     assert (results["eval_return"] <= results["optimal_return"]).all()
     assert (results["eval_return"] > 0.5).all()
 
@@ -53,14 +64,19 @@ def test_a_loop_that_pays_for_ever_is_reported(train):
 def random_model(rng, states=6, actions=3):
     outcomes = np.zeros((states, actions, 3), OUTCOME)
     outcomes["probability"] = rng.dirichlet(np.ones(3), (states, actions))
-    outcomes["reward"], outcomes["state"] = rng.normal(size=outcomes.shape), rng.integers(states, size=outcomes.shape)
+    outcomes["reward"], outcomes["state"] = (
+        rng.normal(size=outcomes.shape),
+        rng.integers(states, size=outcomes.shape),
+    )
     outcomes["ending"] = np.where(rng.random(outcomes.shape) < 0.2, SUCCEEDED, RUNNING)
     return Model.of(outcomes, rng.dirichlet(np.ones(states)))
 
 
 def backup(model, values, gamma):
     o = model.outcomes
-    return (o["probability"] * (o["reward"] + gamma * values[o["state"]] * (o["ending"] == RUNNING))).sum(axis=2)
+    return (
+        o["probability"] * (o["reward"] + gamma * values[o["state"]] * (o["ending"] == RUNNING))
+    ).sum(axis=2)
 
 
 @given(st.integers(0, 2**32), st.sampled_from(list(planning.PLANNERS)))
@@ -77,4 +93,6 @@ def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon):
     for _ in range(limit):
         q = backup(model, values, 1)
         values = (1 - epsilon) * q[np.arange(6), actions] + epsilon * q.mean(axis=1)
-    assert planning.evaluate(model, actions, limit, epsilon).reward == pytest.approx(model.start_probabilities() @ values)
+    assert planning.evaluate(model, actions, limit, epsilon).reward == pytest.approx(
+        model.start_probabilities() @ values
+    )

@@ -4,4 +4,3 @@ defaults:
   - _self_
 id: Acrobot-v1
 termination: success
-rescale: true

@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rlbench.errors import UserError
@@ -48,6 +49,18 @@ def read_axis(parser: OverridesParser, line: str) -> Axis:
     return Axis(key, [Setting(key, one.value(), one.input_line or "") for one in singles], True)
 
 
+def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> dict[str, Any]:
+    parser, changes = OverridesParser.create(), {}
+    for line in lines:
+        axis = read_axis(parser, line)
+        if axis.swept:
+            raise UserError(f"{line}: `rlbench {command}` takes one value for each key.")
+        if axis.key.partition(".")[0] not in allowed:
+            raise UserError(f"{line}: `rlbench {command}` can change only {', '.join(allowed)}.")
+        changes[axis.key] = axis.settings[0].value
+    return changes
+
+
 def _parse(parser: OverridesParser, line: str) -> Override:
     key, equals, value = line.partition("=")
     bare_key, is_plain = key.lstrip("+"), value not in ("null", "") and value[0] not in "'\""
@@ -74,8 +87,8 @@ def _quote(text: str) -> str:
 
 
 def _values(override: Override, line: str) -> list[str]:
-    sweep = override._value
-    if not isinstance(sweep, RangeSweep):
+    sweep: Any = override._value
+    if not override.is_range_sweep():
         return [str(value) for value in override.sweep_string_iterator()]
     if sweep.step == 0 or not all(map(math.isfinite, (sweep.start, sweep.stop, sweep.step))):
         raise UserError(f"{line}: a range needs finite ends and a step other than 0.")

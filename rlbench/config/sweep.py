@@ -18,6 +18,7 @@ import hydra
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -51,7 +52,8 @@ class Composer:
         hydra.version.setbase("1.3")
         search_path = create_config_search_path(str(BUILT_IN))
         if catalogue.own is not None:
-            search_path.append("command-line", f"file://{catalogue.own.resolve()}")
+            last = SearchPathQuery(provider="schema")
+            search_path.prepend("command-line", f"file://{catalogue.own.resolve()}", last)
         self.catalogue, self.loader = catalogue, ConfigLoaderImpl(search_path)
         self.parser = OverridesParser.create(self.loader)
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Any]] = {}
@@ -147,7 +149,11 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
 
 def _seeds_asked(axes: list[Axis]) -> int:
     values = [axis.settings[0].value for axis in axes if axis.key == "seeds"]
-    return int(values[0]) if values and isinstance(values[0], int) else 1
+    return (
+        int(values[0])
+        if values and isinstance(values[0], int | float) and 1 <= values[0] < 1e18
+        else 1
+    )
 
 
 def _check_size(trials: int) -> None:

@@ -10,6 +10,8 @@ from rlbench.errors import UserError, suggest
 
 Schema = TypeVar("Schema", bound=Section)
 
+_OTHER_NAMES = {"lr": "algo.alpha", "learning_rate": "algo.alpha", "discount": "algo.gamma"}
+
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
@@ -32,6 +34,10 @@ def show(value: Any) -> str:
 
 def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
     group = key.partition(".")[0]
+    if key.removeprefix("algo.") in _OTHER_NAMES:
+        return UserError(
+            f"{key} isn't a setting. Did you mean {_OTHER_NAMES[key.removeprefix('algo.')]}?"
+        )
     keys = [name for name, _ in flatten(tree) if name != key and not name.startswith(f"{key}.")]
     same_leaf = [name for name in keys if name.endswith(f".{key.rpartition('.')[2]}")]
     section = tree.get(group)
@@ -41,7 +47,9 @@ def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
         hint = suggest(key.partition(".")[2], inner).replace("mean ", f"mean {group}.")
         return UserError(f"{key} isn't a setting of {owner}. {hint}")
     hint = (
-        f"Did you mean {same_leaf[0]}?" if same_leaf else suggest(key, [*keys, *tree, "experiment"])
+        f"Did you mean {same_leaf[0]}?"
+        if same_leaf
+        else suggest(key, {*keys, *tree, "experiment"} - {key})
     )
     return UserError(f"{key} isn't a setting. {hint}")
 
@@ -66,6 +74,11 @@ def _checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
     key, value = _locate(tree, problems[0]["loc"])
     if problems[0]["type"] == "extra_forbidden":
         raise unknown_key(key, tree)
+    if problems[0]["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        example = f", such as {key}.start" if key.endswith("epsilon") else ""
+        raise UserError(
+            f"{key}={show(value)}: this is a group of settings. Set one of them{example}."
+        )
     if problems[0]["type"] == "missing" and isinstance(value, Mapping):
         missing = f"{key}.{problems[0]['loc'][-1]}".lstrip(".")
         raise UserError(f"{missing} is missing. Give it a value; null turns a setting off.")

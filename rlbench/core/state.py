@@ -137,12 +137,9 @@ class Batch(NamedTuple):
 
 def new_world(shape: Shape, observation_type: type, value_type: type) -> World:
     trials, lanes, features, actions, heads = map(size, shape)
-    return World(
-        shape,
-        np.zeros((trials, lanes), LANE),
-        *np.zeros((3, trials, lanes, features), observation_type),
-        values=np.zeros((trials, lanes, actions, heads), value_type),
-    )  # type: ignore[call-arg, misc]
+    now, after, first = np.zeros((3, trials, lanes, features), observation_type)
+    values: Array = np.zeros((trials, lanes, actions, heads), value_type)
+    return World(shape, np.zeros((trials, lanes), LANE), now, after, first, values)
 
 
 def new_batch(world: World, count: Extent) -> Batch:

@@ -53,7 +53,7 @@ class AtariLanes(Foreign):
         self.pending: dict[int, Any] = {}
 
     def reset(self, world: World) -> None:
-        for t in np.flatnonzero(world.lanes["active"].any(axis=1)):
+        for t in np.flatnonzero(world.lanes["active"].any(axis=1)).tolist():
             self._start(world, t)
 
     def _start(self, world: World, t: int) -> None:
@@ -63,7 +63,7 @@ class AtariLanes(Foreign):
         self.lives[t] = info["lives"]
 
     def step(self, world: World) -> None:
-        for t in np.flatnonzero(world.lanes["active"].any(axis=1)):
+        for t in np.flatnonzero(world.lanes["active"].any(axis=1)).tolist():
             self.envs[t].send(world.lanes["action"][t].astype(np.int64))
             self.pending[t] = None if self.overlap else self.envs[t].recv()
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
+from rlbench.core.jit import Array
 from rlbench.core.state import LANE, LIFE_LOST, TRUNCATED
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task
@@ -20,7 +21,7 @@ class SingleEnv(gymnasium.Env[Any, int]):
         self._dynamics, self._state = task.dynamics, task.dynamics.blank_state()
         self._encoding = Encoding(task.observations, tabular=False)
         self._lanes = np.zeros(1, LANE)
-        self._observation = np.zeros(self._encoding.features, self._encoding.dtype)
+        self._observation: Array = np.zeros(self._encoding.features, self._encoding.dtype)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -124,7 +124,7 @@ class Snake(NamedTuple):
 
     @compiled
     def look_along_rays(self, state: Array, observation: Array) -> None:
-        """For each ray: 1 / distance to the wall, the same for the body, and whether food is on it."""
+        """For each ray: 1 / distance to the wall, the same for the body, and food or none."""
         for ray in range(8):
             down, across = _RAYS[ray]
             row, column, distance, body, food = (
@@ -163,7 +163,7 @@ def _to_food(state: Array, row: int, column: int) -> int:
 
 
 def greedy_player() -> Array:
-    """A table over compact observations: step toward the food if that is safe, else anywhere safe."""
+    """A table over compact observations: toward the food if that is safe, else anywhere safe."""
     table = np.zeros((*_COMPACT_SHAPE, len(MOVES)))
     for heading, down, across, dangers in np.ndindex(_COMPACT_SHAPE):
         for way, (rows, columns) in enumerate(MOVES):

@@ -49,7 +49,7 @@ class Architecture:
             layers[f"conv{i}"] = (filters, side, side, self.feature_maps()[i][0]), filters
         for i, pair in enumerate(zip(self.widths, self.widths[1:], strict=False)):
             layers[f"dense{i}"] = pair, pair[1]
-        shapes = {}
+        shapes: dict[str, tuple[int, ...]] = {}
         for number, (name, (weight, outputs)) in enumerate(layers.items(), 1):
             shapes |= {f"{name}.weight": weight, f"{name}.bias": (outputs,)}
             if self.layer_norm and number < len(layers):

@@ -134,7 +134,13 @@ class Mlp(NamedTuple):
 
 @kernel
 def _load(
-    observations: Array, first: int, rows: int, layer: Record, one_hot: bool, scale: float, out: Any
+    observations: Array,
+    first: int,
+    rows: int,
+    layer: Record,
+    one_hot: bool,
+    scale: np.float32,
+    out: Any,
 ) -> None:
     stride = layer.padded_inputs
     if one_hot:
@@ -204,6 +210,6 @@ def _backward(layers: Array, weights: Any, work: Workspace, rows: int) -> None:
 
 
 @kernel
-def _blend(online: Array, target: Array, tau: float) -> None:
+def _blend(online: Array, target: Array, tau: np.float32) -> None:
     for i in range(len(online)):
         target[i] = (np.float32(1) - tau) * target[i] + tau * online[i]

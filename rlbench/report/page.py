@@ -115,10 +115,9 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     if len(table) > _MOST_DRAWN:
         table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
     found = {
-        ranking.label(row): curves.summarise(
-            *collection.members[row["configuration"]], collection.axis, _POINTS
-        )
-        for _, row in table.astype(object).iterrows()
+        ranking.labels[place]: curves.summarise(folder, entry, collection.axis, _POINTS)
+        for place, number in table["configuration"].items()
+        for folder, entry in [collection.members[number]]
     }
     optima = table["optimum"].dropna().unique()
     for name, title in CURVE_TITLES.items():
@@ -129,7 +128,8 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
         )
         is_planner = name == "train/episode_steps" and not any(c.mean.any() for c in named.values())
         is_repeat = name == "eval/length" and all(
-            np.array_equal(curve.mean, found[label]["eval/reward"].mean) for label, curve in named.items()
+            np.array_equal(curve.mean, found[label]["eval/reward"].mean)
+            for label, curve in named.items()
         )
         if named and not (is_unshaped or is_planner or is_repeat):
             optimum = {"optimum": optima[0]} if name == "eval/reward" and len(optima) == 1 else {}

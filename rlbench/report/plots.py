@@ -1,6 +1,7 @@
 """The report's plots. Each function draws one onto the axes that it is given."""
 
 import io
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,14 +52,18 @@ def save(draw: Draw, stem: Path) -> str:
     return svg.getvalue().decode()
 
 
-def _shorten(label: str, most: int = 48) -> str:
-    label = " ".join(word.removeprefix("algo.") for word in label.split(" "))
-    return label if len(label) <= most else f"{label[: most - 1]}…"
+def _shorten(label: str, most: int = 90) -> str:
+    """Gives up the keys' groups, then the keys, and only then the values."""
+    for needless in (r"(?<!\S)algo\.", r"(?<!\S)[\w.]+\.(?=\w+=)", r"(?<!\S)[\w.]+="):
+        label = re.sub(needless, "", label)
+        if len(label) <= most:
+            return label
+    return f"{label[: most - 1]}…"
 
 
 def _legend_below(axes: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
     """Grows the figure to make room, so that the legend hides no curve."""
-    columns = 2 if max(map(len, labels)) > 22 else 3
+    columns = min(3, max(1, 96 // (8 + max(map(len, labels)))))
     figure: Any = axes.figure
     extra, height = 0.19 * -(-len(labels) // columns) + 0.05, figure.get_figheight()
     figure.set_figheight(height + extra)
@@ -125,7 +130,7 @@ def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
 
 def ranking(axes: Axes, ranked: Ranking) -> None:
     table = ranked.table[ranked.table["seeds"] > 0].head(_MOST_RANKED)
-    labels = [_shorten(ranked.label(row), 40) for _, row in table.iterrows()]
+    labels = [_shorten(ranked.labels[place], 40) for place in table.index]
     left, rows = min(0.5, 0.04 + 0.0108 * max(map(len, labels))), np.arange(len(table))
     axes.set_position((left, 0.13, 0.97 - left, 0.78))
     scores = ranked.scores.loc[table["configuration"]].to_numpy()[:, :100]
@@ -186,7 +191,7 @@ def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
         .reindex(index=rows, columns=columns)
         .to_numpy(float)
     )
-    axes.set_position((0.2, 0.13, 0.77, 0.78))
+    axes.set_position((0.2, 0.13, 0.72, 0.78))
     # One disastrous cell shouldn't leave all the others the same colour.
     floor = np.nanquantile(means, 0.2) if means.size > 16 else np.nanmin(means)
     floor = floor if floor < np.nanmax(means) else np.nanmin(means)
@@ -198,7 +203,7 @@ def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
     )
     if max(means.shape) <= 12:
         for (row, column), value in np.ndenumerate(means):
-            colour = "black" if image.norm(value) > 0.55 or np.isnan(value) else "white"
+            colour = "black" if not value < floor + 0.55 * (np.nanmax(means) - floor) else "white"
             text = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
             axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
     _label_levels(axes, columns)

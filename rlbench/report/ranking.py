@@ -14,7 +14,11 @@ from rlbench.report.statistics import ENOUGH_SEEDS, Array, Estimate
 TASK_KEYS = ("env", "env.id", "env.game", "task")
 """Returns from different tasks can't be compared, so each value of these gets its own ranking."""
 
-MEASURES = {"eval_return": "final return", "interim_return": "mean test return during training", "train_return": "mean training return"}
+MEASURES = {
+    "eval_return": "final return",
+    "interim_return": "mean test return during training",
+    "train_return": "mean training return",
+}
 
 _OUTCOMES = [
     "status",
@@ -85,7 +89,9 @@ class Ranking:
         lost, mean = ended & (status != "finished"), statistics.mean_interval(values)
         waits = np.nan_to_num(column("steps_to_threshold")[ended], nan=np.inf, posinf=np.inf)
         wait = np.median(waits) if np.any(column("steps")[ended] > 0) else np.inf
-        optimum = np.fmax.reduce(column("optimal_return")) if self.metric == "eval_return" else np.nan
+        optimum = (
+            np.fmax.reduce(column("optimal_return")) if self.metric == "eval_return" else np.nan
+        )
         return {
             "configuration": configuration,
             **{key: trials[key].iat[0] for key in self.keys},
@@ -104,8 +110,13 @@ class Ranking:
             "shortfall": optimum - mean.value,
         }
 
-    def label(self, row: pd.Series) -> str:
-        return " ".join(f"{key}={row[key]}" for key in self.keys) or "this configuration"
+    @cached_property
+    def labels(self) -> list[str]:
+        """In the table's order."""
+        rows = self.table[["rank", *self.keys]].to_dict("records")
+        return [
+            " ".join(f"{k}={row[k]}" for k in self.keys) or "this configuration" for row in rows
+        ]
 
     @cached_property
     def winner(self) -> int | None:
@@ -161,7 +172,8 @@ class Ranking:
             and number(self.corrected_score) != number(best["mean"])
         ):
             sentences.append(
-                f"Being picked as best flatters a score: expect about {number(self.corrected_score)} "
+                "Being picked as best flatters a score: expect about "
+                f"{number(self.corrected_score)} "
                 f"on new seeds, not {number(best['mean'])}."
             )
         return sentences + [
@@ -183,11 +195,11 @@ class Ranking:
         if len(table) == 1:
             return f"Over {best['seeds']} seeds, the {self.measure} averages {score}.{optimum}"
         if self.winner is not None:
-            return f"{self.label(best)} beats every other configuration, with {score}.{optimum}"
+            return f"{self.labels[0]} beats every other configuration, with {score}.{optimum}"
         worse = int((table["difference_high"] < -1e-9).sum())
         rest = f"; {worse} {'is' if worse == 1 else 'are'} clearly worse" if worse else ""
         return (
-            f"No clear winner. {self.label(best)} leads with {score}, but the data can't tell it "
+            f"No clear winner. {self.labels[0]} leads with {score}, but the data can't tell it "
             f"from {len(table) - 1 - worse} of the others{rest}.{optimum}"
         )
 
@@ -202,9 +214,7 @@ class Ranking:
 
     def levels(self, key: str) -> pd.DataFrame:
         """For each value of a key and each seed, the return averaged over the other keys."""
-        by_level = (
-            self._scored.groupby([key, "seed"], sort=False)["score"].mean()
-        )
+        by_level = self._scored.groupby([key, "seed"], sort=False)["score"].mean()
         return by_level.unstack().loc[ordered(self.results[key])]
 
     def effect(self, key: str) -> str:
@@ -245,7 +255,9 @@ def rank(results: pd.DataFrame, keys: Sequence[str], metric: str = "eval_return"
     if not tasks:
         return [Ranking(results, others, "", metric)]
     return [
-        Ranking(trials, others, " ".join(f"{k}={v}" for k, v in zip(tasks, values, strict=True)), metric)
+        Ranking(
+            trials, others, " ".join(f"{k}={v}" for k, v in zip(tasks, values, strict=True)), metric
+        )
         for values, trials in results.groupby(tasks, sort=False)
     ]
 
@@ -265,7 +277,9 @@ def display_columns(ranking: Ranking) -> dict[str, list[str]]:
             f"{n} (+{lost} lost)" if lost else str(n)
             for n, lost in table[["seeds", "lost"]].to_numpy()
         ],
-        ("mean return" if ranking.metric == "eval_return" else ranking.metric): list(map(number, table["mean"])),
+        ("mean return" if ranking.metric == "eval_return" else ranking.metric): list(
+            map(number, table["mean"])
+        ),
         "95% interval": list(map(span, table["low"], table["high"])),
         "optimum": list(map(number, table["optimum"])),
         "short by": list(map(number, table["shortfall"])),

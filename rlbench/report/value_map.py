@@ -20,7 +20,7 @@ def draw(axes: Axes, task: Task, policy: Policy, title: str) -> None:
     assert grid is not None
     values, actions = policy.tabulate()
     floor = reachable(grid)
-    axes.set_position((0.03, 0.04, 0.92, 0.86))
+    axes.set_position((0.03, 0.04, 0.84, 0.86))
     best = np.where(floor, values[: grid.size].max(axis=1).reshape(grid.shape), np.nan)
     image = axes.imshow(best, cmap="YlGnBu_r", interpolation="none", alpha=0.85)
     axes.imshow(

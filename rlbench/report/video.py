@@ -63,7 +63,10 @@ def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
         case schema.Cliff():
             return make("CliffWalking-v1", is_slippery=env.slippery, render_mode="rgb_array")
         case schema.FrozenLake():
-            lake = {"map_name": f"{env.size}x{env.size}", "is_slippery": env.slippery}
+            lake: dict[str, Any] = {
+                "map_name": f"{env.size}x{env.size}",
+                "is_slippery": env.slippery,
+            }
             return make("FrozenLake-v1", -1, **lake, render_mode="rgb_array")
         case schema.CartPole():
             return make("CartPole-v1", -1, render_mode="rgb_array")

@@ -100,10 +100,7 @@ def restore(path: Path, parts: Parts, t: int) -> History:
             exact = parts.env.restore(parts.block.world, t, under("env/"))
             return History(
                 [saved["episodes"].astype(EPISODE)],
-                [
-                    (int(step), int(episode), *rest)
-                    for step, episode, *rest in saved["tests"].tolist()
-                ],
+                [(int(row[0]), int(row[1]), row[2], row[3]) for row in saved["tests"].tolist()],
                 under("best/"),
                 saved["test_clock"].tolist(),
                 str(saved["note"]) if exact else RESTARTED,

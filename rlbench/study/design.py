@@ -118,7 +118,8 @@ def _check_planner(config: Config, task: Task) -> None:
         )
     if config.reward.by_time or config.reward.bonus:
         raise UserError(
-            f"reward={config.reward.name} depends on time, which algo={config.algo.name} can't see. "
+            f"reward={config.reward.name} depends on time, which "
+            f"algo={config.algo.name} can't see. "
             "Use reward=default, or a learner such as algo=q_learning."
         )
 
@@ -162,7 +163,8 @@ def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Arc
     )
     if any(min(shape) < 1 for shape in net.feature_maps()):
         raise UserError(
-            f"algo.conv shrinks a {encoding.shape} image to nothing. Use smaller filters or strides."
+            f"algo.conv shrinks a {encoding.shape} image to nothing. "
+            "Use smaller filters or strides."
         )
     return net
 

@@ -42,8 +42,10 @@ def atomic(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
-    except BaseException:
+    except BaseException as error:
         draft.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno and error.filename is None:
+            error.filename = str(path)
         raise
 
 
@@ -108,7 +110,8 @@ class Folder:
         # With our lock file there, they are the remains of a start that was killed.
         if taken and not (self.path / ".lock").exists():
             raise UserError(
-                f"out={self.path} already holds {taken[0]}, which a study would replace. Choose another folder."
+                f"out={self.path} already holds {taken[0]}, which a study "
+                "would replace. Choose another folder."
             )
 
     @contextlib.contextmanager

@@ -47,7 +47,9 @@ class Policy:
         )
         self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
-        self._encoding = spaces.Encoding(spaces.restore(stored["observations"]), not net, stored["rescale"])
+        self._encoding = spaces.Encoding(
+            spaces.restore(stored["observations"]), not net, stored["rescale"]
+        )
         self._world = make_world(self._encoding, stored["actions"], net, 1, 1)
         self.q = q_from_weights(
             net, [self.weights], "torch" if net and not net.is_plain_mlp else "compiled"
@@ -84,7 +86,8 @@ class Policy:
             self._world.values.shape[2],
         ):
             raise UserError(
-                "The environment's observations or actions differ from those that this policy learned."
+                "The environment's observations or actions differ from "
+                "those that this policy learned."
             )
 
 

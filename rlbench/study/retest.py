@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from rlbench.config.overrides import read_changes
 from rlbench.core.random import Purpose
 from rlbench.errors import UserError
 from rlbench.study.design import design
 from rlbench.study.evaluation import exact_score, make_tester
 from rlbench.study.folder import Folder, Result
 from rlbench.study.policy import Policy
-from rlbench.study.revision import read_changes, stored_configuration
+from rlbench.study.revision import stored_configuration
 from rlbench.study.tasks import forget_tasks, optimal_return, threshold
 
 
@@ -21,7 +22,7 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
     entries, found = folder.entries if only is None else [folder.entry_of(only)], False
     for entry in entries:
         config = stored_configuration(folder, entry.number, changes).config
-        checked, round_number = design(config), changes.get("seed", 0)
+        checked, round_number = design(config), config.seed if "seed" in changes else 0
         with contextlib.closing(make_tester(checked, 1, config.eval.episodes)) as tester:
             for trial, seed in zip(entry.trials, entry.seeds, strict=True):
                 if only not in (None, trial) or not folder.file("policies", trial).exists():

@@ -3,25 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from rlbench.config.overrides import read_axis
 from rlbench.config.sweep import Configuration
 from rlbench.config.validation import flatten, unknown_key, validate
 from rlbench.errors import UserError
 from rlbench.study.folder import Folder
-
-
-def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> dict[str, Any]:
-    parser, changes = OverridesParser.create(), {}
-    for line in lines:
-        axis = read_axis(parser, line)
-        if axis.swept:
-            raise UserError(f"{line}: `rlbench {command}` takes one value for each key.")
-        if axis.key.partition(".")[0] not in allowed:
-            raise UserError(f"{line}: `rlbench {command}` can change only {', '.join(allowed)}.")
-        changes[axis.key] = axis.settings[0].value
-    return changes
 
 
 def changed(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def _cpu_wave(trials: list[Trial], hardware: Hardware, in_threads: bool) -> Wave
     if threads > hardware.cores:
         raise UserError(f"threads={threads} is more than the {hardware.cores} workers. Lower it.")
     workers = max(1, min(hardware.cores // threads, room // largest.total_bytes))
-    jobs = []
+    jobs: list[Job] = []
     for block, design in zip(blocks, designs, strict=True):
         if design.backend == "torch":
             most = min(

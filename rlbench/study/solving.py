@@ -57,6 +57,9 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
             weights = {"table": q, "actions": actions}
             store(folder, trial, history, {"status": "finished", **result}, weights, score)
         else:
-            error = f"The values didn't settle in {sweeps:,} sweeps. A loop may pay for ever: lower algo.gamma."
+            error = (
+                f"The values didn't settle in {sweeps:,} sweeps. A loop may "
+                "pay for ever: lower algo.gamma."
+            )
             store(folder, trial, history, {"status": "diverged", **result, "error": error})
         board.rows[trial.number, DONE] = 1

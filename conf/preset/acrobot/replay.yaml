@@ -2,14 +2,14 @@
 algo:
   hidden: [64, 64]
   gamma: 0.99
-  alpha: 0.002
-  alpha_schedule: {kind: linear, end: 0.02, duration: 150000}
-  epsilon: {end: 0.02, duration: 20000}
+  alpha: 0.0007
+  alpha_schedule: {kind: linear, end: 0.02, duration: 250000}
+  epsilon: {end: 0.01, duration: 20000}
   loss: mse
   max_grad_norm: null
   batch_size: 128
-  buffer_size: 150000
+  buffer_size: 250000
   train_every: 4
-  target_sync: 500
-budget: {steps: 150000}
-eval: {keep: best, interim_episodes: 20}
+  target_sync: 200
+budget: {steps: 250000}
+eval: {keep: best, interim_episodes: 50}

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export MLFLOW_DISABLE_TELEMETRY := true
+
+.PHONY: help install run test lint bench gpu-check
+
+help:  ## Show these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+
+install: .venv/.installed  ## Build .venv, with pinned versions
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+run: install  ## Run a small sweep, and print its ranking
+	$(BIN)/rlbench train -m env=taxi algo=q_learning,sarsa algo.alpha=0.1,0.2,0.5,0.9 seeds=30
+
+test: lint  ## Run the linters and the tests
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: install  ## Run ruff, mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv-peers/.installed: scripts/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r $<
+	touch $@
+
+bench: install .venv-peers/.installed  ## Time rlbench beside JAX and Stable-Baselines3 (Linux)
+	$(BIN)/python scripts/bench.py --peers .venv-peers/bin/python
+
+gpu-check: install  ## Check and measure the GPU path
+	$(BIN)/python scripts/gpu_check.py

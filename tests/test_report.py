@@ -1,0 +1,148 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curves
+from PIL import Image
+
+import rlbench
+from rlbench.report.curves import summarise
+from rlbench.study.folder import Folder
+
+NASTY = '=1+1<script>alert("x")</script>$\\frac$'
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    names = f"reward.name='{NASTY}',plain"
+    out = tmp_path_factory.mktemp("report") / "study"
+    return rlbench.train(
+        [
+            "env=cliff",
+            "budget.episodes=60",
+            "algo.alpha=0.05,0.9",
+            names,
+            "seeds=10",
+            "mlflow.enabled=false",
+            f"out={out}",
+        ]
+    )
+
+
+def test_the_report_has_every_plot_and_needs_no_network(sweep):
+    stems = [
+        "ranking",
+        "sensitivity_algo.alpha",
+        "heat_algo.alpha_reward.name",
+        "train_reward",
+        "train_loss",
+        "train_episode_steps",
+        "eval_reward",
+        "values",
+    ]
+    assert {f"{stem}.{kind}" for stem in stems for kind in ("png", "svg")} <= {
+        file.name for file in sweep.folder.glob("plots/*")
+    }
+    page = sweep.report.read_text()
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="(.*?)"', page))
+    assert "algo.alpha matters" in page and "reward.name changed nothing" in page
+
+
+def test_names_stay_text(sweep):
+    assert (
+        "<script>"
+        not in sweep.report.read_text() + (sweep.folder / "plots" / "ranking.svg").read_text()
+    )
+    assert NASTY in set(sweep.results["reward.name"])
+    for table in ("results.csv", "ranking.csv"):
+        assert set(pd.read_csv(sweep.folder / table)["reward.name"]) == {f"'{NASTY}", "plain"}
+
+
+def test_a_browser_shows_the_report(sweep, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("needs Chromium")
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path}",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
+    line = [
+        browser,
+        *flags,
+        "--window-size=1200,4000",
+        "--screenshot=page.png",
+        "--dump-dom",
+        sweep.report.as_uri(),
+    ]
+    page = subprocess.run(line, capture_output=True, text=True, timeout=120).stdout
+    assert page.count("<tr>") == 5 and "&lt;script&gt;" in page
+    pixels = np.array(Image.open("page.png").convert("RGB"), int)
+    assert (np.abs(pixels - (0xFF, 0x7F, 0x0E)).max(axis=2) < 8).sum() > 100, (
+        "the value map's path is drawn"
+    )
+
+
+def test_a_curve_is_the_mean_of_its_seeds(sweep):
+    folder, episodes = Folder.open(sweep), curves(sweep).query("trial < 10")
+    whole = summarise(folder, folder.entries[0], "episode", 100)["train/reward"]
+    by_episode = episodes.groupby("episode")["reward"]
+    np.testing.assert_allclose(whole.mean, by_episode.mean())
+    np.testing.assert_allclose(whole.margin, 2.262157 * by_episode.sem(), rtol=1e-6)
+    thinned = summarise(folder, folder.entries[0], "episode", 6)["train/reward"]
+    np.testing.assert_allclose(thinned.mean, whole.mean.reshape(6, 10).mean(axis=1))
+
+
+def test_several_studies_are_compared_without_pooling(sweep):
+    other = rlbench.train(
+        ["env=cliff", "algo=sarsa", "seeds=10", "seed=50", "mlflow.enabled=false", "out=other"]
+    )
+    both = rlbench.compare([sweep, other])
+    assert both.ranking["seeds"].tolist() == [10] * 5 and both.report.exists()
+    row = both.ranking.set_index("study").loc["other"]
+    assert (row["algo.alpha"], row["mean"]) == (0.5, other.results["eval_return"].mean())
+
+
+def test_a_video_has_one_frame_more_than_it_has_steps(train):
+    Path("m.txt").write_text("S.....G\n")
+    study = train("env=maze env.file=m.txt algo=value_iteration")
+    with Image.open(rlbench.play(study).path) as gif:
+        assert gif.n_frames == 7
+    assert imageio_ffmpeg.count_frames_and_secs(rlbench.play(study, "walk.mp4").path)[0] == 7
+
+
+@pytest.mark.parametrize(
+    "env", ["taxi env.map=thesis", "cartpole", "snake algo=sarsa", "frozenlake", "cliff", "acrobot"]
+)
+def test_every_environment_can_be_filmed(train, env):
+    video = rlbench.play(
+        train(f"env={env} budget.steps=50 eval.every=null eval.episodes=1"), max_steps=4
+    )
+    with Image.open(video.path) as gif:
+        assert gif.n_frames == video.steps + 1 and len(gif.getcolors()) > 3
+
+
+def test_reproduce_judges_claims_and_picks_up_where_it_left_off(command):
+    for _ in range(2):
+        done = command(
+            "reproduce", "book_cliff", "--out", "papers", "seeds=12", "mlflow.enabled=false"
+        )
+        assert done.returncode == 0, done.stderr
+    assert "Every trial has finished" in done.stderr
+    assert pd.read_csv("papers/claims.csv")["verdict"].tolist() == ["holds", "holds"]
+    assert Path("papers/report.html").read_text().count("<img") == 1

@@ -1,0 +1,211 @@
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import curves
+from mlflow import MlflowClient
+
+import rlbench
+from rlbench import tracking
+
+QUICK = ["env=taxi", "budget.episodes=50"]
+CURVES = [
+    "train/reward",
+    "train/shaped_reward",
+    "train/loss",
+    "train/episode_steps",
+    "train/epsilon",
+    "eval/reward",
+]
+
+
+def runs_in(uri=None, experiment="rlbench"):
+    client = MlflowClient(tracking.resolve_uri(uri))
+    return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+
+
+def history(client, run, name):
+    return sorted(
+        (point.step, point.value) for point in client.get_metric_history(run.info.run_id, name)
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(words, port):
+    server = psutil.Popen(
+        [sys.executable, "-m", *words],
+        env=tracking.environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        for _ in range(600):
+            try:
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                break
+            except OSError:
+                time.sleep(0.2)
+        yield server
+    finally:
+        for process in [*server.children(recursive=True), server]:
+            process.kill()
+        server.wait()
+
+
+def test_a_sweep_is_a_parent_with_a_run_for_each_configuration():
+    name = 'it\'s "mine" <b>'
+    study = rlbench.train([*QUICK, "algo.gamma=0.5,0.9", "seeds=3", f"mlflow.experiment={name}"])
+    client, runs = runs_in(experiment=name)
+    parent, low, high = sorted(runs, key=lambda run: run.data.params.get("algo.gamma", ""))
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert (
+        low.data.tags["mlflow.parentRunId"]
+        == high.data.tags["mlflow.parentRunId"]
+        == parent.info.run_id
+    )
+    assert {
+        "env": "taxi",
+        "algo.gamma": "0.9",
+        "budget.episodes": "50",
+    }.items() <= high.data.params.items()
+    assert {*CURVES, "train/reward_low", "train/reward_high"} <= set(high.data.metrics)
+    expected = curves(study).query("trial >= 3").groupby("episode")["reward"].mean()
+    np.testing.assert_allclose(history(client, high, "train/reward"), list(expected.items()))
+    assert "report.html" in [file.path for file in client.list_artifacts(parent.info.run_id)]
+
+    rlbench.resume(study, ["budget.episodes=80"])
+    rlbench.log(study)
+    assert len(runs_in(experiment=name)[1]) == 3
+    assert [step for step, _ in history(client, high, "train/reward")] == list(range(1, 81))
+
+    port = free_port()
+    with serving(["rlbench", "ui", "--port", str(port)], port) as server:
+        listening = [
+            c.laddr.ip
+            for p in [server, *server.children(True)]
+            for c in p.net_connections()
+            if c.status == "LISTEN"
+        ]
+        assert set(listening) == {"127.0.0.1"}
+        assert len(runs_in(f"http://127.0.0.1:{port}", name)[1]) == 3
+
+
+def test_a_study_is_logged_later_if_the_server_was_down(monkeypatch, command):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:s3cret@127.0.0.1:{port}")
+    done = command("train", *QUICK, "out=study")
+    assert (
+        done.returncode == 0
+        and "rlbench log" in done.stderr
+        and "s3cret" not in done.stderr + done.stdout
+    )
+    assert not [
+        file
+        for file in Path("study").rglob("*.*")
+        if file.is_file() and b"s3cret" in file.read_bytes()
+    ]
+    with serving(
+        [
+            "mlflow",
+            "server",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--workers",
+            "1",
+            "--backend-store-uri",
+            "sqlite:///server.db",
+        ],
+        port,
+    ):
+        assert command("log", "study").returncode == 0
+        client, (run,) = runs_in()
+        assert run.info.status == "FINISHED" and len(history(client, run, "train/reward")) == 50
+
+
+def test_a_locked_store_loses_nothing():
+    rlbench.train([*QUICK, "mlflow.experiment=first"])
+    with closing(sqlite3.connect("outputs/mlflow.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.warns(rlbench.StudyWarning, match="locked.*rlbench log"):
+            study = rlbench.train(QUICK)
+    rlbench.log(study)
+    client, (run,) = runs_in()
+    assert len(history(client, run, "train/reward")) == 50
+
+
+def test_commands_started_together_do_not_collide(command):
+    with ThreadPoolExecutor(8) as pool:
+        done = list(pool.map(lambda seed: command("train", *QUICK, f"seed={seed}"), range(8)))
+    assert [(each.returncode, "warning" in each.stderr) for each in done] == [(0, False)] * 8
+    assert len(list(Path("outputs").glob("*/results.csv"))) == 8
+    client, runs = runs_in()
+    assert [(run.info.status, len(history(client, run, "train/reward"))) for run in runs] == [
+        ("FINISHED", 50)
+    ] * 8
+
+
+def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
+    done = command(
+        "train",
+        "env=gym",
+        "env.id=probes:Faulty-v0",
+        "algo=q_learning",
+        "budget.steps=50",
+        "env.kwargs.fault=raise,crash,nan,none",
+        "workers=2",
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert (
+        "Trial 0 (env.kwargs.fault=raise seed=0) failed: RuntimeError: the wheels came off"
+        in done.stderr
+    )
+    assert (
+        "Trial 1 (env.kwargs.fault=crash seed=0) failed" in done.stderr
+        and "fault=nan seed=0) diverged" in done.stderr
+    )
+    statuses = {run.data.params.get("env.kwargs.fault"): run.info.status for run in runs_in()[1]}
+    assert statuses == {
+        None: "FAILED",
+        "raise": "FAILED",
+        "crash": "FAILED",
+        "nan": "FAILED",
+        "none": "FINISHED",
+    }
+
+
+@pytest.mark.parametrize("signal", [2, 15])
+def test_a_signal_saves_and_marks_the_run_as_killed(signal):
+    words = [
+        "train",
+        "env=cartpole",
+        "budget.steps=1e9",
+        "checkpoint.every_seconds=0.2",
+        "out=my study",
+    ]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rlbench", *words], stderr=subprocess.PIPE, text=True
+    )
+    while process.poll() is None and not list(Path("my study").glob("trials/*.json")):
+        time.sleep(0.1)
+    (writer,) = psutil.Process(process.pid).children()
+    process.send_signal(signal)
+    assert f"rlbench resume '{Path.cwd() / 'my study'}'" in process.communicate()[1]
+    assert process.returncode == 128 + signal and Path("my study/checkpoints/000000.npz").exists()
+    while writer.is_running() and writer.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.1)
+    assert [run.info.status for run in runs_in()[1]] == ["KILLED"]
