@@ -32,7 +32,7 @@ KILLS_A_STUDY = 6
 
 
 def start(words: list[str], out: Path) -> psutil.Popen:
-    """Until the folder has its study.json there is nothing to resume, so the command is repeated."""
+    """Until the folder has its study.json there is nothing to resume, so train again."""
     is_begun = (out / "study.json").exists()
     line = ["resume", str(out)] if is_begun else ["train", *words, f"out={out}"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}

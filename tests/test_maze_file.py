@@ -27,6 +27,9 @@ def separated(separator, rows=ROWS):
     [
         CLEAN,
         CLEAN.lower(),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\n \n", 1).replace(".", " "),
+        f"```text\n{CLEAN}```\n",
         CLEAN.strip(),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -88,6 +91,7 @@ def test_one_option_settles_a_grid_of_digits(text, symbols):
     [
         ("S01\n00G", {}, r"'0' at row 0, column 1 is ambiguous.*env.symbols.wall=1"),
         (CLEAN.replace("$", "?"), {}, r"unknown symbol '\?' at row 1, column 5"),
+        ("##xy###\n" + CLEAN, {}, "unknown symbol 'x' at row 0, column 2"),
         ("###x###\n" + CLEAN, {}, "unknown symbol 'x' at row 0, column 3"),
         ("xxxxxxx\nxS.oo.G\n", {}, "unknown symbol 'x' at row 0, column 0"),
         ("XXOOXX\nXSOOGX\nXXXXXX", {}, "unknown symbol 'X' at row 0, column 0"),

@@ -135,7 +135,7 @@ class Batch(NamedTuple):
     targets: Array  # one for each head
 
 
-def new_world(shape: Shape, observation_type: type, value_type: type) -> World:
+def new_world(shape: Shape, observation_type: type[np.generic], value_type: type) -> World:
     trials, lanes, features, actions, heads = map(size, shape)
     now, after, first = np.zeros((3, trials, lanes, features), observation_type)
     values: Array = np.zeros((trials, lanes, actions, heads), value_type)

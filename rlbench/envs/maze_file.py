@@ -39,6 +39,7 @@ def parse(text: str, symbols: Symbols) -> Array:
     header = re.match(r"\s*type\s.*?^map\s*?$", text, re.DOTALL | re.MULTILINE | re.IGNORECASE)
     legend = _legend(MOVING_AI_SYMBOLS if header else DEFAULT_SYMBOLS, symbols)
     lines = text[header.end() if header else 0 :].replace("\xa0", " ").splitlines()
+    lines = [line for line in lines if not line.startswith("```")]
     rows = _without_heading(_split(lines, legend), legend)
     if not rows:
         raise UserError("there is no grid in it.")
@@ -134,7 +135,8 @@ def _without_heading(rows: list[list[str]], legend: dict[str, int]) -> list[list
     for place, i in enumerate(filled[:-1]):
         strange = {c for c in texts[i].lower() if c not in legend and c.isalnum()} - set("01")
         # A row with one mistyped symbol is no title: it must be reported, not dropped.
-        is_title = len(strange) > 1 or (bool(strange) and not texts[i + 1])
+        is_wordy = len(strange) > 1 and sum(c.isalnum() for c in texts[i]) > texts[i].count("#")
+        is_title = is_wordy or (bool(strange) and not texts[i + 1])
         below = rows[filled[place + 1] : filled[-1] + 1]
         if not (is_title or _is_size(rows[i], below)):
             return rows[i : filled[-1] + 1]
@@ -162,9 +164,12 @@ def _squared(rows: list[list[str]], legend: dict[str, int]) -> list[list[str]]:
     used = {cell for row in trimmed for cell in row[indent:]}
     width = max(map(len, trimmed))
     if " " not in used and any(legend.get(cell) == FLOOR or cell in "01" for cell in used):
-        return [row[indent:] + [""] * (width - len(row)) for row in trimmed]
+        return [row[indent:] + [""] * (width - len(row)) for row in trimmed if row]
+    if all(legend.get(row[indent]) == WALL for row in trimmed if row):
+        trimmed = [row[indent:] for row in trimmed if row]  # walled in: no blank row is floor
+        width -= indent
     if not all(len(row) == width and legend.get(row[-1]) == WALL for row in trimmed):
-        width = max(width, min(map(len, rows)))
+        width = max(width, min(map(len, rows)) - indent)
     return [row + [" "] * (width - len(row)) for row in trimmed]
 
 

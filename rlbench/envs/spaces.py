@@ -53,9 +53,9 @@ class Encoding:
         return 1 if self.is_index else math.prod(self.shape)
 
     @property
-    def dtype(self) -> type:
-        if self.is_index:
-            return np.uint32
+    def dtype(self) -> type[np.generic]:
+        if self.is_index:  # unsigned numbers index a table faster, but torch can't compare them
+            return np.uint32 if self.tabular else np.int32
         return np.uint8 if self.is_image and self.space.dtype == np.uint8 else np.float32
 
     @property

@@ -57,7 +57,7 @@ class _Exact:
         self.task, self.epsilon = design.task, design.config.eval.epsilon
         world = make_world(design.encoding, design.actions, design.net, trials, 1)
         self.shape, states = world.shape, design.encoding.shape[0]
-        self.states = np.tile(np.arange(states, dtype=np.uint32)[:, None], (trials, 1, 1))
+        self.states = np.tile(np.arange(states, dtype=design.encoding.dtype)[:, None], (trials, 1, 1))
         self.values = np.zeros((trials, states, *world.values.shape[2:]), world.values.dtype)
 
     def test(self, q: QFunction, entries: Mapping[int, Entry]) -> dict[int, Score]:

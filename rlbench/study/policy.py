@@ -74,7 +74,7 @@ class Policy:
 
     def tabulate(self) -> tuple[Array, Array]:
         """The Q-values and the action in every state, where states are numbered."""
-        states = np.arange(self._encoding.shape[0], dtype=np.uint32).reshape(1, -1, 1)
+        states = np.arange(self._encoding.shape[0], dtype=self._encoding.dtype).reshape(1, -1, 1)
         values = np.zeros((1, states.size, *self._world.values.shape[2:]), self._world.values.dtype)
         self.q.values(self._world.shape, states, states.size, ACTING, values)
         means = values[0].mean(axis=2)

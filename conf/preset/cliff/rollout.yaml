@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /preset/shared/one_hot
+  - _self_
+algo: {trace: 0.0}  # longer returns would count the falls of random moves

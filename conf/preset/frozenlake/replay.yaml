@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /preset/shared/one_hot
+  - _self_
+algo: {batch_size: 64, train_every: 8, target_sync: 1000}
