@@ -63,7 +63,10 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped the study, and its trials have been saved."""
 
     def __init__(self, folder: Path, signal: int) -> None:
-        super().__init__(f"Stopped and saved. To finish: rlbench resume {shlex.quote(str(folder))}")
+        super().__init__(
+            "Stopped. To go on from the last checkpoints: rlbench "
+            f"resume {shlex.quote(str(folder))}"
+        )
         self.folder, self.signal = folder, signal
 
 
@@ -111,14 +114,12 @@ def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
             configurations = [
                 revision.stored_configuration(opened, e.number, changes) for e in opened.entries
             ]
-            waves, mlflow = (
-                running.plan(creation.design_trials(configurations)),
-                configurations[0].config.mlflow,
-            )
+            trials, mlflow = creation.design_trials(configurations), configurations[0].config.mlflow
             uri = _uri(mlflow, opened.manifest["mlflow"]["uri"])
             opened.make_parts()
             revision.extend_budget(opened, configurations)
-            return _run(opened, running.unfinished(waves, opened), tracker, uri, mlflow.experiment)
+            waves = running.plan(running.unfinished(trials, opened))
+            return _run(opened, waves, tracker, uri, mlflow.experiment)
 
 
 def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:

@@ -81,8 +81,13 @@ def print_rankings(rankings: Sequence["Ranking"]) -> None:
 def print_scores(results: "pd.DataFrame") -> None:
     from rlbench.report.ranking import number
 
-    scores = results.filter(regex="^(trial|seed)$|^eval_|^optimal").dropna(axis=1, how="all")
-    print_table({name: list(map(number, column)) for name, column in scores.items()})
+    scores = results.filter(regex="^(trial|seed|status)$|^eval_|^optimal").dropna(axis=1, how="all")
+    print_table(
+        {
+            name: [number(v) if isinstance(v, float) else str(v) for v in column]
+            for name, column in scores.items()
+        }
+    )
 
 
 def print_table(columns: dict[str, list[str]], title: str = "", most: int = 20) -> None:

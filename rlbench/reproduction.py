@@ -15,6 +15,8 @@ from rlbench.report import claims
 from rlbench.report.page import TEMPLATES, embed
 from rlbench.study.folder import Folder, write_csv, write_text
 
+_HOW_TO_RUN = ("workers=", "device=", "threads=", "checkpoint.", "mlflow.")
+
 
 def reproduce(
     names: Sequence[str], overrides: Sequence[str], quick: bool, out: Path | None
@@ -48,9 +50,13 @@ def reproduce(
 def _run(lines: list[str], path: Path) -> api.Study:
     if not (path / "study.json").exists():
         return api.train([*lines, f"out={path}"])
-    if Folder.open(path).manifest["overrides"] != lines:
+
+    def settings(words: list[str]) -> list[str]:
+        return [word for word in words if not word.startswith(_HOW_TO_RUN)]
+
+    if settings(Folder.open(path).manifest["overrides"]) != settings(lines):
         raise UserError(f"{path} holds this study with other settings. Choose another --out.")
-    return api.resume(path)
+    return api.resume(path, [word for word in lines if word.startswith(_HOW_TO_RUN)])
 
 
 def _section(

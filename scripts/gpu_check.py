@@ -19,19 +19,22 @@ import pandas as pd
 import torch
 
 import rlbench
+from rlbench.core.random import Purpose, seeds
+from rlbench.q.architecture import Architecture
 from rlbench.q.torch_population import Population
 from rlbench.study import training
 
-TOLERANCE = 1e-3
-QUIET = "mlflow.enabled=false backend=torch eval.every=null eval.episodes=1"
+TOLERANCE = 0.05  # of how far training moved the weights
+QUIET = "mlflow.enabled=false workers=1 backend=torch eval.every=null eval.episodes=1"
 DENSE = f"{QUIET} env=cartpole algo=ddqn algo.gamma=0.9,0.99 budget.steps=1500 algo.target_sync=200"
 PIXELS = (
-    f"{QUIET} env=mspacman env.max_steps=50 algo.warmup=100 budget.steps=140 algo.buffer_size=1000 "
+    f"{QUIET} env=mspacman env.max_steps=50 algo.warmup=100 budget.steps=140 "
+    "seeds=2 algo.buffer_size=1000 "
     "algo.epsilon.end=1 algo.replay=uniform algo.mixed_precision=false"
 )
 NATURE_DQN = (
     f"{QUIET} env=mspacman algo=dqn algo.conv=null algo.hidden=[512] algo.train_every=4 "
-    "algo.envs=8 algo.warmup=100 algo.buffer_size=10000 budget.steps=null"
+    "workers=null algo.envs=8 algo.warmup=100 algo.buffer_size=10000 budget.steps=null"
 )
 
 
@@ -39,10 +42,19 @@ def train(line: str, device: str, scratch: Path) -> rlbench.Study:
     return rlbench.train([*line.split(), f"device={device}", f"out={scratch / uuid.uuid4().hex}"])
 
 
-def gap(first: os.PathLike[str], second: os.PathLike[str]) -> float:
-    """The largest difference between two studies' first policies."""
-    ours, theirs = rlbench.load(first).weights, rlbench.load(second).weights
-    return float(np.max([np.abs(ours[name] - theirs[name]).max() for name in ours]))
+def gap(first: rlbench.Study, second: rlbench.Study) -> float:
+    """The distance between two studies' weights, over the distance trained, at its worst trial."""
+
+    def flat(weights: dict[str, np.ndarray]) -> np.ndarray:
+        return np.concatenate([weights[name].ravel() for name in sorted(weights)])
+
+    gaps = []
+    for trial, seed in enumerate(first.results["seed"]):
+        ours, theirs = rlbench.load(first, trial), rlbench.load(second, trial)
+        start = flat(ours.net.initial_weights(seeds(seed, Purpose.WEIGHTS)))
+        ours, theirs = flat(ours.weights), flat(theirs.weights)
+        gaps.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs - start))
+    return float(np.max(gaps))
 
 
 def the_device_matches_the_cpu(device: str, scratch: Path) -> float:
@@ -50,6 +62,16 @@ def the_device_matches_the_cpu(device: str, scratch: Path) -> float:
         return max(
             gap(*(train(line, d, scratch) for d in (device, "cpu"))) for line in (DENSE, PIXELS)
         )
+
+
+def mixed_precision_gives_nearly_the_same_values(device: str, scratch: Path) -> float:
+    net = Architecture((4, 84, 84), False, 9, (512,), ((32, 8, 4, 0), (64, 4, 2, 0)), 1 / 255)
+    images = torch.randint(256, (1, 32, 4 * 84 * 84), generator=torch.manual_seed(0)).byte()
+    both = [
+        Population(net, [net.initial_weights(0)], False, device, mixed) for mixed in (False, True)
+    ]
+    exact, mixed = (q.predict(q.unflatten(q.online), images.to(device)) for q in both)
+    return float((exact - mixed).norm() / exact.norm())
 
 
 def graph_replay_matches_eager(device: str, scratch: Path) -> float:
@@ -63,6 +85,7 @@ def graph_replay_matches_eager(device: str, scratch: Path) -> float:
 def a_checkpoint_resumes_without_the_device(device: str, scratch: Path) -> float:
     with mock.patch.object(training, "_WORTH_KEEPING_SECONDS", -1):
         study = train(f"{DENSE} budget.steps=1300", device, scratch)
+    assert len(list(study.folder.glob("checkpoints/*.npz"))) == len(study.results)
     line = [
         sys.executable,
         "-m",
@@ -80,6 +103,7 @@ def a_checkpoint_resumes_without_the_device(device: str, scratch: Path) -> float
 
 CHECKS = (
     the_device_matches_the_cpu,
+    mixed_precision_gives_nearly_the_same_values,
     graph_replay_matches_eager,
     a_checkpoint_resumes_without_the_device,
 )
@@ -131,7 +155,7 @@ def measure(device: str, scratch: Path, scale: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda", help="cpu rehearses the script itself")
+    parser.add_argument("--device", default="cuda:0", help="cpu rehearses the script itself")
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the time spent measuring"
     )

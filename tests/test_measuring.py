@@ -91,6 +91,11 @@ def test_the_best_weights_are_kept_and_tested_on_new_episodes(train):
     )
 
 
+def test_the_last_weights_can_be_the_best(train):
+    scores = train("env=taxi budget.steps=59000 eval.every=30000 eval.keep=best,last").results
+    assert scores["eval_return"][0] == scores["eval_return"][1]
+
+
 def test_parallel_tests_do_not_favour_short_episodes(train):
     study = train(
         "env=gym env.id=probes:Coin-v0 algo=q_learning budget.steps=1 "

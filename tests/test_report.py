@@ -118,6 +118,13 @@ def test_several_studies_are_compared_without_pooling(sweep):
     assert (row["algo.alpha"], row["mean"]) == (0.5, other.results["eval_return"].mean())
 
 
+def test_switches_and_nulls_can_be_swept():
+    sweep = ["env.rainy=true,false", "reward.clip=null,30", "algo.initial_value=0,1.5", "seeds=10"]
+    study = rlbench.train(["env=taxi", "budget.episodes=3000", "mlflow.enabled=false", *sweep])
+    assert "env.rainy matters: false scores" in study.report.read_text()
+    assert "different tasks" in study.collection.rankings[0].verdict()[0]
+
+
 def test_a_video_has_one_frame_more_than_it_has_steps(train):
     Path("m.txt").write_text("S.....G\n")
     study = train("env=maze env.file=m.txt algo=value_iteration")

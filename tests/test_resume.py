@@ -88,6 +88,22 @@ def test_an_environment_that_cannot_be_saved_restarts_and_says_so(stopped, learn
     assert curves(study)["episode_steps"].max() <= 70
 
 
+def test_a_new_limit_never_undoes_training(train):
+    study = train("env=taxi budget.episodes=100")
+    before = (study.folder / "trials" / "000000.json").read_text()
+    for change, message in [
+        ("budget.steps=1000", "only grow"),
+        ("budget.steps=1e6", "episodes=100 would still"),
+    ]:
+        with pytest.raises(rlbench.UserError, match=message):
+            rlbench.resume(study, [change])
+    assert (study.folder / "trials" / "000000.json").read_text() == before
+    assert (
+        rlbench.resume(study, ["budget.steps=1e5", "budget.episodes=null"]).results["steps"][0]
+        == 10**5
+    )
+
+
 def test_a_full_disk_leaves_the_last_checkpoint_good(train, stopped, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

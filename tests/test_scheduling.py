@@ -70,6 +70,12 @@ def test_populations_spread_over_gpus(two_gpus):
     assert [job.device for job in wave.jobs] == ["cuda:1"]
 
 
+def test_a_busy_gpu_is_left_alone(two_gpus):
+    busy = dataclasses.replace(two_gpus, gpu_bytes={"cuda:0": GB // 1000, "cuda:1": 80 * GB})
+    (wave,) = schedule(trials("env=cartpole device=cuda seeds=10"), busy)
+    assert [job.device for job in wave.jobs] == ["cuda:1"]
+
+
 def test_a_replay_too_large_for_the_gpu_stays_on_the_host(two_gpus):
     (wave,) = schedule(trials("env=mspacman device=cuda algo.buffer_size=2e6"), two_gpus)
     assert wave.jobs[0].store_device == "cpu"

@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 
 import rlbench
 from rlbench import tracking
+from rlbench.study.folder import Folder
 
 QUICK = ["env=taxi", "budget.episodes=50"]
 CURVES = [
@@ -186,6 +187,17 @@ def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
         "nan": "FAILED",
         "none": "FINISHED",
     }
+
+
+def test_a_retried_trial_counts_in_its_configurations_score():
+    study = rlbench.train([*QUICK, "seeds=2"])
+    folder = Folder.open(study)
+    folder.write_result(1, {"status": "failed", "error": "a passing fault"})
+    rlbench.log(study, ["mlflow.uri=other.db"])
+    rlbench.resume(study, ["mlflow.uri=other.db"])
+    (run,) = runs_in("other.db")[1]
+    assert run.info.status == "FINISHED"
+    assert run.data.metrics["eval_return"] == pytest.approx(study.results["eval_return"].mean())
 
 
 @pytest.mark.parametrize("signal", [2, 15])

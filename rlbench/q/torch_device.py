@@ -1,6 +1,7 @@
 """Getting work onto a device: CUDA graphs, and replay storage."""
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ class Graphed:
 
     def __init__(self, function: Callable[..., Tensor], device: torch.device, graphs: bool) -> None:
         self.function, self.device, self.graphs = function, device, graphs and device.type == "cuda"
+        self.stream = torch.cuda.Stream(device) if self.graphs else None
         self.calls: dict[tuple[torch.Size, ...], int] = {}
         self.captured: dict[
             tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]
@@ -37,7 +39,7 @@ class Graphed:
             if self.calls[key] <= _EAGER_CALLS:
                 return self._warm_up(inputs)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.captured[key] = graph, inputs, self.function(*inputs)
         graph, inputs, output = self.captured[key]
         for static, tensor in zip(inputs, tensors, strict=True):
@@ -47,7 +49,7 @@ class Graphed:
 
     def _warm_up(self, inputs: list[Tensor]) -> Tensor:
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(self.stream):
             output = self.function(*inputs)
         torch.cuda.synchronize()
         return output
@@ -93,6 +95,7 @@ def gpu_names() -> list[str]:
 
 
 def free_bytes(device: str) -> int:
+    gc.collect()
     held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + held
 
@@ -101,6 +104,8 @@ def free_bytes(device: str) -> int:
 def using(device: str, threads: int) -> Iterator[None]:
     theirs = torch.get_num_threads()
     torch.set_num_threads(threads)
+    if device != "cpu":  # an earlier population refers to itself, and so still holds its memory
+        gc.collect()
     try:
         with contextlib.nullcontext() if device == "cpu" else torch.cuda.device(device):
             yield

@@ -184,7 +184,10 @@ class Ranking:
 
     def _headline(self) -> str:
         table, best = self.table, self.table.iloc[0]
-        optimum = "" if np.isnan(best["optimum"]) else f" The optimum is {number(best['optimum'])}."
+        optima = table["optimum"].dropna().round(9).unique()
+        optimum = f" The optimum is {number(optima[0])}." if len(optima) else ""
+        if len(optima) > 1:
+            optimum = " These are different tasks, though: compare each with its own optimum."
         if self._is_exact:
             return f"These returns are exact, and the best is {number(best['mean'])}.{optimum}"
         if not self._has_enough:
@@ -205,12 +208,15 @@ class Ranking:
 
     def changed_nothing(self, key: str) -> bool:
         """Whether trials that differ only in this key all came out the same."""
-        results, others = self.results, [k for k in self.keys if k != key]
-        ended = results[results["status"] != "stopped"]
+        ended, others = (
+            self.results[self.results["status"] != "stopped"],
+            [k for k in self.keys if k != key],
+        )
         outcomes = [column for column in _OUTCOMES if column in ended]
         settings = len(ended.drop_duplicates(["seed", *others]))
-        is_same = len(ended.drop_duplicates(["seed", *others, *outcomes])) == settings < len(ended)
-        return is_same and bool(ended["eval_return"].notna().any())
+        is_complete = len(ended) == settings * self.results[key].nunique() > settings
+        is_same = len(ended.drop_duplicates(["seed", *others, *outcomes])) == settings
+        return is_complete and is_same and bool(ended["eval_return"].notna().any())
 
     def levels(self, key: str) -> pd.DataFrame:
         """For each value of a key and each seed, the return averaged over the other keys."""
@@ -251,6 +257,10 @@ def ordered(values: pd.Series) -> list[Any]:
 
 
 def rank(results: pd.DataFrame, keys: Sequence[str], metric: str = "eval_return") -> list[Ranking]:
+    # As an index, a list of switches would be read as a mask.
+    results = results.assign(
+        **{k: results[k].map(lambda v: str(v).lower() if isinstance(v, bool) else v) for k in keys}
+    )
     tasks, others = [k for k in keys if k in TASK_KEYS], [k for k in keys if k not in TASK_KEYS]
     if not tasks:
         return [Ranking(results, others, "", metric)]

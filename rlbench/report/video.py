@@ -33,6 +33,8 @@ class Recording(NamedTuple):
 def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: int) -> Recording:
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"{path}: a video's name ends in .gif or .mp4.")
+    if seed < 0:
+        raise UserError(f"--seed {seed}: a seed is 0 or more.")
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
     steps, score, is_over = 0, 0.0, False
@@ -75,7 +77,12 @@ def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
 
             return Cabinet(atari_game(env))
         case schema.Gym():
-            return open_gym(env, render_mode="rgb_array")
+            try:
+                return open_gym(env, render_mode="rgb_array")
+            except (TypeError, ImportError, gymnasium.error.Error) as error:
+                raise UserError(
+                    f"env.id={env.id} can't be opened for recording: {error}"
+                ) from error
     return SingleEnv(task_for(env), "rgb_array")
 
 

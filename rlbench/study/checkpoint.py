@@ -11,7 +11,7 @@ from rlbench.core.jit import Array, size
 from rlbench.core.loop import Memory
 from rlbench.core.online import Rollout
 from rlbench.core.replay import Replay
-from rlbench.core.state import EPISODE, Block
+from rlbench.core.state import EPISODE, RUNNING, STEPS, TRUNCATED, Block
 from rlbench.envs.task import Lanes
 from rlbench.errors import UserError
 from rlbench.study.assembly import StoredQ
@@ -98,6 +98,8 @@ def restore(path: Path, parts: Parts, t: int) -> History:
                 return {n.removeprefix(prefix): saved[n] for n in saved if n.startswith(prefix)}
 
             exact = parts.env.restore(parts.block.world, t, under("env/"))
+            if not exact:
+                _cut_episodes(parts, t)
             return History(
                 [saved["episodes"].astype(EPISODE)],
                 [(int(row[0]), int(row[1]), row[2], row[3]) for row in saved["tests"].tolist()],
@@ -109,6 +111,20 @@ def restore(path: Path, parts: Parts, t: int) -> History:
         raise UserError(
             f"{path} is damaged ({error}). Delete it to train that trial afresh."
         ) from None
+
+
+def _cut_episodes(parts: Parts, t: int) -> None:
+    """Keeps multi-step returns from running on into the episodes that have just begun."""
+    memory, lanes = parts.memory, parts.block.world.lanes[t]
+    for e in np.flatnonzero(lanes["age"] == 0).tolist():
+        if isinstance(memory, Rollout):
+            latest = parts.block.trials["clock"][t, STEPS] - len(lanes) + e
+            memory.continued[t, latest % size(memory.batch.size)] = False
+        if isinstance(memory, Replay):
+            ledger, ring = memory.ledger, memory.ledger.rings[t, e]
+            last = ledger.slots[t, e * ledger.length + (ring["head"] - 1) % ledger.length]
+            if last["filled"] and last["ending"] == RUNNING:
+                last["ending"], ring["head"] = TRUNCATED, (ring["head"] + 1) % ledger.length
 
 
 def _assign(view: Any, saved: Array) -> None:

@@ -57,7 +57,9 @@ class _Exact:
         self.task, self.epsilon = design.task, design.config.eval.epsilon
         world = make_world(design.encoding, design.actions, design.net, trials, 1)
         self.shape, states = world.shape, design.encoding.shape[0]
-        self.states = np.tile(np.arange(states, dtype=design.encoding.dtype)[:, None], (trials, 1, 1))
+        self.states = np.tile(
+            np.arange(states, dtype=design.encoding.dtype)[:, None], (trials, 1, 1)
+        )
         self.values = np.zeros((trials, states, *world.values.shape[2:]), world.values.dtype)
 
     def test(self, q: QFunction, entries: Mapping[int, Entry]) -> dict[int, Score]:
@@ -86,7 +88,7 @@ class _Played:
         self.env = self.task.make(self.world, Use(design.encoding, True, spare_threads))
         self.quotas = testing.quotas(episodes, lanes)
         self.games = np.zeros((trials, episodes), testing.GAME)
-        self.stride = 1000 if design.releases_the_gil else 10
+        self.stride = 1000 if design.releases_the_gil else 1
 
     def test(self, q: QFunction, entries: Mapping[int, Entry]) -> dict[int, Score]:
         lanes = self.world.lanes

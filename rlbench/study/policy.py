@@ -45,6 +45,7 @@ class Policy:
         net = stored["network"] and Architecture(
             **{k: _tuples(v) for k, v in stored["network"].items()}
         )
+        self.net: Architecture | None = net
         self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
         self._encoding = spaces.Encoding(

@@ -25,7 +25,13 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
         checked, round_number = design(config), config.seed if "seed" in changes else 0
         with contextlib.closing(make_tester(checked, 1, config.eval.episodes)) as tester:
             for trial, seed in zip(entry.trials, entry.seeds, strict=True):
-                if only not in (None, trial) or not folder.file("policies", trial).exists():
+                if only not in (None, trial):
+                    continue
+                stored = folder.result(trial)
+                row = {"trial": trial, "configuration": entry.number, "seed": seed, **entry.swept}
+                row |= {"status": stored["status"], "steps": stored.get("steps")}
+                if not folder.file("policies", trial).exists():
+                    yield row
                     continue
                 policy, found = Policy(folder.file("policies", trial)), True
                 policy.check_fits(checked)
@@ -33,13 +39,7 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
                     score = tester.test(policy.q, {0: (seed, Purpose.RETEST, round_number)})[0]
                 else:
                     score = exact_score(checked.task, policy.tabulate()[1], config.eval.epsilon)
-                yield {
-                    "trial": trial,
-                    "configuration": entry.number,
-                    "seed": seed,
-                    "status": "finished",
-                    **entry.swept,
-                    "steps": folder.result(trial).get("steps"),
+                yield row | {
                     **{f"eval_{name}": value for name, value in score.items()},
                     "optimal_return": optimal_return(checked.task),
                     "threshold": threshold(config),

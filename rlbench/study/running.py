@@ -1,7 +1,6 @@
 """Runs a study's unfinished trials, and stops cleanly when asked."""
 
 import contextlib
-import dataclasses
 import signal
 import tempfile
 import threading
@@ -25,20 +24,16 @@ Display = Callable[[Board], AbstractContextManager[Callable[[], None]]]
 
 
 def plan(trials: Sequence[Trial]) -> list[Wave]:
-    needs_gpu = any(trial.design.device != "cpu" for trial in trials)
-    return schedule(trials, Hardware.detect(trials[0].design.config.workers, needs_gpu))
+    devices = {trial.design.device for trial in trials}
+    return (
+        schedule(trials, Hardware.detect(trials[0].design.config.workers, devices))
+        if trials
+        else []
+    )
 
 
-def unfinished(waves: Sequence[Wave], folder: Folder) -> list[Wave]:
-    """Populations keep their members, so that they round exactly as they did before."""
-
-    def is_pending(trial: Trial) -> bool:
-        return folder.result(trial.number)["status"] in ("stopped", "failed")
-
-    left = [[job for job in wave.jobs if any(map(is_pending, job.trials))] for wave in waves]
-    return [
-        dataclasses.replace(wave, jobs=jobs) for wave, jobs in zip(waves, left, strict=True) if jobs
-    ]
+def unfinished(trials: Sequence[Trial], folder: Folder) -> list[Trial]:
+    return [t for t in trials if folder.result(t.number)["status"] in ("stopped", "failed")]
 
 
 def describe(waves: Sequence[Wave]) -> str:

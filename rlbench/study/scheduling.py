@@ -27,14 +27,14 @@ class Hardware:
     gpu_bytes: dict[str, int]
 
     @classmethod
-    def detect(cls, workers: int | None, needs_gpu: bool) -> "Hardware":
+    def detect(cls, workers: int | None, devices: set[str]) -> "Hardware":
         import loky
 
         free = {}
-        if needs_gpu:
+        if devices != {"cpu"}:
             from rlbench.q.torch_device import free_bytes
 
-            free = {gpu: free_bytes(gpu) for gpu in gpus()}
+            free = {gpu: free_bytes(gpu) for gpu in gpus() if devices & {"cuda", gpu}}
         return cls(workers or loky.cpu_count(), psutil.virtual_memory().available, free)
 
 
@@ -110,12 +110,14 @@ def _cpu_wave(trials: list[Trial], hardware: Hardware, in_threads: bool) -> Wave
 
 def _gpu_wave(trials: list[Trial], hardware: Hardware) -> Wave:
     """Each job names its GPU, and a GPU runs one job at a time."""
-    host_room = int(_USABLE * hardware.free_bytes) // len(hardware.gpu_bytes)
     load, jobs = dict.fromkeys(hardware.gpu_bytes, 0), []
+    host_room = int(_USABLE * hardware.free_bytes) // min(len(load), len(trials))
     for block in _blocks(trials):
         design = block[0].design
-        allowed = [gpu for gpu in load if design.device in ("cuda", gpu)]
-        room = int(_USABLE * min(hardware.gpu_bytes[gpu] for gpu in allowed))
+        free = {g: b for g, b in hardware.gpu_bytes.items() if design.device in ("cuda", g)}
+        # A GPU that something else has mostly filled is left alone.
+        allowed = [gpu for gpu in free if 2 * free[gpu] >= max(free.values())]
+        room = int(_USABLE * min(free[gpu] for gpu in allowed))
         frames_fit = design.network_bytes + design.frame_bytes <= room
         on_gpu = design.network_bytes + design.frame_bytes * frames_fit
         on_host = design.host_bytes + design.frame_bytes * (not frames_fit)
@@ -134,9 +136,7 @@ def _gpu_wave(trials: list[Trial], hardware: Hardware) -> Wave:
 
 def _require(design: Design, needed: int, room: int, kind: str) -> None:
     if needed > room:
-        is_replay = (
-            design.frame_bytes + design.host_bytes > design.network_bytes and design.replay_slots
-        )
+        is_replay = design.replay_slots and needed > 2 * design.network_bytes
         fix = "algo.buffer_size" if is_replay else "algo.hidden, algo.batch_size or algo.envs"
         raise UserError(
             f"One trial needs about {needed / 1e9:,.1f} GB of {kind}, and {room / 1e9:,.1f} GB "

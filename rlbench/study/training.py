@@ -150,6 +150,9 @@ class Training:
         ]
 
     def _test_is_due(self, t: int, clock: list[int]) -> bool:
+        sizes, history = self.configs[t].eval, self.histories[t]
+        if sizes.keep == "best" and history.tests and _share(clock, self.limits[t]) >= 1:
+            return history.test_clock[STEPS] < clock[STEPS]  # the last weights get their chance
         return _share(clock, self._next_test(t)) >= 1
 
     def _tester(self, episodes: int) -> Tester:
@@ -187,18 +190,20 @@ class Training:
         sound = [t for t in places if not self.records["diverged"][t] and _all_finite(weights[t])]
         entries = {t: (self.trials[t].seed, Purpose.TEST, 0) for t in sound}
         scores = self._tester(design.config.eval.episodes).test(q, entries)
-        for t, trial in enumerate(self.trials):
-            path = self.folder.file("checkpoints", trial.number)
-            if (
-                t in scores
-                and self.seconds[t] > _WORTH_KEEPING_SECONDS
-                and design.config.checkpoint.every_seconds
-            ):
-                checkpoint.save(path, self.parts, t, self.histories[t])
-                self._store(t, "finished", weights[t], scores[t])
-            else:
-                self._store(t, "finished" if t in scores else "diverged", weights[t], scores.get(t))
-                path.unlink(missing_ok=True)
+        with self.board.saving(self.trials[0].number):
+            for t in places:
+                self._retire(t, weights[t], scores.get(t))
+
+    def _retire(self, t: int, weights: Weights, score: Score | None) -> None:
+        path = self.folder.file("checkpoints", self.trials[t].number)
+        is_long = self.seconds[t] > _WORTH_KEEPING_SECONDS
+        if keep := score and is_long and self.design.config.checkpoint.every_seconds:
+            checkpoint.save(path, self.parts, t, self.histories[t])
+        self._store(t, "finished" if score else "diverged", weights, score)
+        if not keep:
+            path.unlink(missing_ok=True)
+        if not score:
+            self.folder.file("policies", self.trials[t].number).unlink(missing_ok=True)
 
     def _save(self) -> None:
         self._collect_episodes()

@@ -1,6 +1,5 @@
 """Runs jobs on threads where they release the GIL, and in processes where they don't."""
 
-import contextlib
 import dataclasses
 import errno
 import os
@@ -30,30 +29,36 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 def run_job(job: Job, folder: Folder, board: Board) -> None:
     """A trial that raises is marked as failed, and takes no other with it."""
-    design = job.trials[0].design
-    if board.stopping:
-        return
     try:
-        if isinstance(design.config.algo, schema.Planner):
-            solve(list(job.trials), folder, board)
-            return
-        if isinstance(design.config.algo, schema.Baseline):
-            baselines.play(job.trials[0], folder, board)
-            return
-        with contextlib.ExitStack() as stack:
-            if design.backend == "torch":
-                from rlbench.q import torch_device
-
-                stack.enter_context(torch_device.using(job.device, design.config.threads))
-            Training(job, folder, board).run()
+        _attempt(job, folder, board)
+        return
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
             raise  # every other trial would fail too, and the checkpoints are still good
         if len(job.trials) == 1:
             _fail(job, folder, board, error)
             return
-        for trial in job.trials:
-            run_job(dataclasses.replace(job, trials=[trial]), folder, board)
+    # Halving finds the trial at fault, and also cures a population too large for its memory.
+    middle = len(job.trials) // 2
+    for half in (job.trials[:middle], job.trials[middle:]):
+        run_job(dataclasses.replace(job, trials=half), folder, board)
+
+
+def _attempt(job: Job, folder: Folder, board: Board) -> None:
+    design = job.trials[0].design
+    if board.stopping:
+        return
+    if isinstance(design.config.algo, schema.Planner):
+        solve(list(job.trials), folder, board)
+    elif isinstance(design.config.algo, schema.Baseline):
+        baselines.play(job.trials[0], folder, board)
+    elif design.backend == "torch":
+        from rlbench.q import torch_device
+
+        with torch_device.using(job.device, design.config.threads):
+            Training(job, folder, board).run()
+    else:
+        Training(job, folder, board).run()
 
 
 def _fail(job: Job, folder: Folder, board: Board, error: BaseException) -> None:

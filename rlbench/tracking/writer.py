@@ -35,9 +35,12 @@ class Writer:
         self.logged = {key: run.data.tags.get("rlbench.logged") for key, run in self.runs.items()}
         self.used = set(self.runs)
         self.is_sweep = len(folder.entries) > 1
-        self.main_run = self._run("all" if self.is_sweep else "0", folder.path.name)
         self.client.update_run(self.main_run, "RUNNING")
-        self.logged.pop("0" if not self.is_sweep else "all", None)
+        self.logged.pop("all" if self.is_sweep else "0", None)
+
+    @property
+    def main_run(self) -> str:
+        return self._run("all" if self.is_sweep else "0", self.folder.path.name)
 
     def _earlier_runs(self) -> Iterator[Run]:
         query, token = f"tags.`rlbench.study` = '{int(self.folder.manifest['id'], 16):032x}'", None
@@ -73,7 +76,9 @@ class Writer:
             key not in self.runs and not any(len(r) > 1 for r in results)
         ):
             return status
-        run = self._run(key, entry.label, **{"mlflow.parentRunId": self.main_run})
+        self._drop_if_retried(key, digest)
+        parent = self.main_run
+        run = self._run(key, entry.label, **{"mlflow.parentRunId": parent})
         metrics = self._metrics(entry, results, run if key in self.used else None)
         params = self._params(entry, run if key in self.used else None)
         self.used.add(key)
@@ -89,6 +94,18 @@ class Writer:
             self.client.log_batch(run, tags=[RunTag("rlbench.logged", digest)])
         self.logged[key] = digest
         return status
+
+    def _drop_if_retried(self, key: str, digest: str) -> None:
+        """A failed run's curves are its surviving seeds', and MLflow can't change a point."""
+        run = self.runs.get(key)
+        if (
+            run
+            and run.info.status == "FAILED"
+            and run.data.metrics
+            and run.data.tags.get("rlbench.logged") != digest
+        ):
+            self.client.delete_run(self.runs.pop(key).info.run_id)
+            self.used.discard(key)
 
     def _params(self, entry: Entry, earlier: str | None) -> list[Param]:
         """MLflow can't change a parameter, so an extended budget keeps its first value."""
