@@ -101,6 +101,7 @@ def main() -> None:
             words = [
                 *line.split(),
                 "checkpoint.every_seconds=0.05",
+                "workers=2",
                 f"budget.steps={steps / (4 if options.quick else 1)}",
             ]
             words += ["mlflow.enabled=false"] * options.quick

@@ -164,7 +164,7 @@ class Faulty(Loop):
             raise RuntimeError("the wheels came off")
         if self.fault == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
-        return float("nan") if self.fault == "nan" else 1.0, False
+        return float("nan") if self.fault == "garbage" else 1.0, False
 
 
 @register(7)

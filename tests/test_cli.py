@@ -15,7 +15,7 @@ COLUMNS = (
 
 def test_a_sweep_ends_with_its_ranking_and_can_be_tested_again(command):
     done = command(
-        "train", "env=taxi", "-m", "algo.gamma=0.1,0.9", "seeds=10", "mlflow.enabled=false", "out=s"
+        "train", "env=taxi", "-m", "algo.gamma=0,0.9", "seeds=10", "mlflow.enabled=false", "out=s"
     )
     assert done.returncode == 0, done.stderr
     assert "algo.gamma=0.9 beats every other" in done.stdout and "95% interval" in done.stdout

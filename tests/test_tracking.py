@@ -139,13 +139,13 @@ def test_a_study_is_logged_later_if_the_server_was_down(monkeypatch, command):
 
 
 def test_a_locked_store_loses_nothing():
-    rlbench.train([*QUICK, "mlflow.experiment=first"])
+    rlbench.train(QUICK)
     with closing(sqlite3.connect("outputs/mlflow.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.warns(rlbench.StudyWarning, match="locked.*rlbench log"):
             study = rlbench.train(QUICK)
     rlbench.log(study)
-    client, (run,) = runs_in()
+    client, (run, _) = runs_in()
     assert len(history(client, run, "train/reward")) == 50
 
 
@@ -167,7 +167,7 @@ def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
         "env.id=probes:Faulty-v0",
         "algo=q_learning",
         "budget.steps=50",
-        "env.kwargs.fault=raise,crash,nan,none",
+        "env.kwargs.fault=raise,crash,garbage,none",
         "workers=2",
     )
     assert done.returncode == 1 and "Traceback" not in done.stderr
@@ -177,14 +177,14 @@ def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
     )
     assert (
         "Trial 1 (env.kwargs.fault=crash seed=0) failed" in done.stderr
-        and "fault=nan seed=0) diverged" in done.stderr
+        and "fault=garbage seed=0) diverged" in done.stderr
     )
     statuses = {run.data.params.get("env.kwargs.fault"): run.info.status for run in runs_in()[1]}
     assert statuses == {
         None: "FAILED",
         "raise": "FAILED",
         "crash": "FAILED",
-        "nan": "FAILED",
+        "garbage": "FAILED",
         "none": "FINISHED",
     }
 

@@ -29,7 +29,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from rlbench.config.catalogue import BUILT_IN, GROUPS, Catalogue
 from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, read_axis
 from rlbench.config.schema import Config
-from rlbench.config.validation import flatten, show, unknown_key, validate
+from rlbench.config.validation import as_cell, flatten, show, unknown_key, validate
 from rlbench.errors import UserError, suggest
 
 TUNED_GYM_IDS = {
@@ -173,7 +173,7 @@ def _gather_seeds(jobs: list[Job], swept_keys: list[str]) -> list[Configuration]
         checked = dict(flatten(config.model_dump())) if swept_keys else {}
         typed = {setting.key: setting.value for setting in settings}
         values = {key: checked.get(key, typed[key]) for key in swept_keys}
-        swept = {k: v if isinstance(v, int | float | str) else show(v) for k, v in values.items()}
+        swept = {k: as_cell(v) for k, v in values.items()}
         seeds = gathered.setdefault(repr(swept), (config, swept, {}))[2]
         seeds.update(dict.fromkeys(range(config.seed, config.seed + config.seeds)))
     return [

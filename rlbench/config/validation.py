@@ -1,5 +1,6 @@
 """Checks a composed config against the schema, and words what is wrong in one line."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -30,6 +31,11 @@ def show(value: Any) -> str:
     return (
         "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     )
+
+
+def as_cell(value: Any) -> int | float | str:
+    """A swept value as tables hold it: a number if it is one, else its text."""
+    return value if isinstance(value, int | float) and math.isfinite(value) else show(value)
 
 
 def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:

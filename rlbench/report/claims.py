@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlbench.config.schema import Claim
-from rlbench.config.validation import show
+from rlbench.config.validation import as_cell, show
 from rlbench.report import statistics
 from rlbench.report.ranking import number, span
 from rlbench.report.statistics import ENOUGH_SEEDS, Array, Estimate
@@ -101,10 +101,7 @@ def _by_seed(metric: str, wanted: dict[str, Any], folder: Folder, results: pd.Da
     """Each seed's mean over the chosen configurations. NaN if any of them is missing or lost."""
     seeds, chosen = results["seed"].unique(), results
     for key, options in wanted.items():
-        listed = [
-            v if isinstance(v, int | float) else show(v)
-            for v in (options if isinstance(options, list) else [options])
-        ]
+        listed = [as_cell(v) for v in (options if isinstance(options, list) else [options])]
         if key not in results or not set(listed) <= set(results[key]):
             return np.full(len(seeds), np.nan)
         chosen = chosen[chosen[key].isin(listed)]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from rlbench.config.validation import flatten, show
+from rlbench.config.validation import as_cell, flatten
 from rlbench.report.ranking import Ranking, rank
 from rlbench.study.folder import Entry, Folder
 
@@ -33,9 +33,7 @@ class Collection:
             task = config.get("env.id") or config.get("env.game") or config["env.name"]
             # A key that only some of the studies swept still has a value in the others.
             fixed = {key: config.get(key, config.get(f"{key}.name", "–")) for key in self._swept}
-            fixed = {
-                k: v if isinstance(v, int | float | str) else show(v) for k, v in fixed.items()
-            }
+            fixed = {k: as_cell(v) for k, v in fixed.items()}
             study = names[self.folders.index(folder)]
             columns = fixed | entry.swept | {"study": study, "task": task, "configuration": number}
             tables.append(folder.results([entry]).assign(**columns))
