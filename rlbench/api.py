@@ -1,10 +1,9 @@
 """What the commands do, as Python functions."""
 
-import contextlib
 import os
 import shlex
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,13 +77,14 @@ def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> 
     """Runs a study. `overrides` are those of `rlbench train`; commas make a sweep."""
     words = shlex.split(overrides) if isinstance(overrides, str) else overrides
     lines = [word for word in words if word not in ("-m", "--multirun")]
-    with _tracker(lines) as tracker:
+    with tracking.tracker_for(lines) as tracker:
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.sweep import expand
         from rlbench.study import creation, running
 
         configurations = expand(lines, Catalogue(None if config_dir is None else Path(config_dir)))
-        trials, mlflow = creation.design_trials(configurations), configurations[0].config.mlflow
+        trials = creation.design_trials(configurations)
+        mlflow = configurations[0].config.mlflow
         waves, uri = running.plan(trials), _uri(mlflow, None)
         folder = creation.choose_folder(configurations)
         with folder.lock():
@@ -101,20 +101,19 @@ def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> 
 
 def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
     """Finishes a stopped study, or extends its budget."""
-    with _tracker(overrides) as tracker:
+    with tracking.tracker_for(overrides) as tracker:
         from rlbench.config.overrides import read_changes
         from rlbench.study import creation, revision, running
         from rlbench.study.folder import Folder
 
-        opened, changes = (
-            Folder.open(folder),
-            read_changes(overrides, _RESUMABLE, "resume"),
-        )
+        opened = Folder.open(folder)
+        changes = read_changes(overrides, _RESUMABLE, "resume")
         with opened.lock():
             configurations = [
                 revision.stored_configuration(opened, e.number, changes) for e in opened.entries
             ]
-            trials, mlflow = creation.design_trials(configurations), configurations[0].config.mlflow
+            trials = creation.design_trials(configurations)
+            mlflow = configurations[0].config.mlflow
             uri = _uri(mlflow, opened.manifest["mlflow"]["uri"])
             opened.make_parts()
             revision.extend_budget(opened, configurations)
@@ -124,12 +123,13 @@ def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
 
 def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
     """Logs to MLflow whatever of a study isn't there yet. Returns the store's URI."""
-    with _tracker(()) as tracker:
+    with tracking.tracker_for(()) as tracker:
         from rlbench.config.overrides import read_changes
         from rlbench.study import revision
         from rlbench.study.folder import Folder
 
-        opened, changes = Folder.open(folder), read_changes(overrides, ("mlflow",), "log")
+        opened = Folder.open(folder)
+        changes = read_changes(overrides, ("mlflow",), "log")
         mlflow = revision.stored_configuration(
             opened, 0, changes | {"mlflow.enabled": True}
         ).config.mlflow
@@ -208,22 +208,6 @@ def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None)
     return Study(home.path, collection)
 
 
-@contextlib.contextmanager
-def _tracker(lines: Sequence[str]) -> Iterator[tracking.Tracker | None]:
-    tracker = None if _is_off(lines) else tracking.Tracker()
-    try:
-        yield tracker
-    finally:
-        if tracker is not None:
-            tracker.release()
-
-
-def _is_off(lines: Sequence[str]) -> bool:
-    return [line for line in lines if line.startswith("mlflow.enabled=")][-1:] == [
-        "mlflow.enabled=false"
-    ]
-
-
 def _uri(mlflow: "Mlflow", stored: str | None) -> str | None:
     """A study stays with the store that it began in, unless the user names another."""
     if not mlflow.enabled:
@@ -260,8 +244,6 @@ def _run(
     collection = Collection([folder])
     write_csv(folder.path / "results.csv", collection.results)
     if signal:
-        if tracker:
-            tracker.finish(timeout=0.5)
         raise Interrupted(folder.path, signal)
 
     from rlbench.report import page

@@ -34,7 +34,9 @@ def progress(board: Board) -> Iterator[Callable[[], None]]:
     is_live = out.is_terminal or out.is_jupyter
     columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=out, auto_refresh=False, transient=True, disable=not is_live)
-    task, meter, shown = bar.add_task("", total=1), _Meter(board), time.monotonic()
+    task = bar.add_task("", total=1)
+    meter = _Meter(board)
+    shown = time.monotonic()
 
     def redraw() -> None:
         nonlocal shown
@@ -53,7 +55,9 @@ class _Meter:
         self.rows, self.first = board.rows, (0.0, 0.0, 0.0)
 
     def read(self) -> tuple[float, str]:
-        now, done, steps = time.monotonic(), self.rows[:, DONE].mean(), self.rows[:, STEPS].sum()
+        now = time.monotonic()
+        done = self.rows[:, DONE].mean()
+        steps = self.rows[:, STEPS].sum()
         parts = [f"{int((self.rows[:, DONE] >= 1).sum()):,}/{len(self.rows):,} trials"]
         began, done_then, steps_then = self.first
         if not steps_then:  # so that compiling doesn't count against the speed

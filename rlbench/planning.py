@@ -53,7 +53,8 @@ def value_iteration(model: Model, gamma: float) -> Sweeps:
 
 def q_iteration(model: Model, gamma: float) -> Sweeps:
     """Asynchronous: in place, sweeping the states forward and backward by turns."""
-    values, q = np.zeros(len(model.outcomes)), np.zeros(model.outcomes.shape[:2])
+    values = np.zeros(len(model.outcomes))
+    q = np.zeros(model.outcomes.shape[:2])
     while True:
         for reverse in (False, True):
             yield _sweep(model.outcomes, gamma, values, values, q, reverse), q
@@ -127,7 +128,8 @@ class Expectation(NamedTuple):
 
 def evaluate(model: Model, actions: Array, max_steps: int, epsilon: float = 0.0) -> Expectation:
     """What a policy earns on average, found by pushing the start distribution forward."""
-    mass, states = np.zeros((2, len(actions))), np.zeros((2, len(actions)), np.int64)
+    mass = np.zeros((2, len(actions)))
+    states = np.zeros((2, len(actions)), np.int64)
     return Expectation(*_propagate(model, actions, max_steps, epsilon, mass, states))
 
 

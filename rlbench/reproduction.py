@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from rlbench import api
+from rlbench import api, tracking
 from rlbench.config.catalogue import Catalogue
 from rlbench.errors import UserError, suggest
 from rlbench.report import claims
@@ -33,11 +33,14 @@ def reproduce(
             raise UserError(f"There is no study {name!r}. {suggest(name, plans)}")
     home = Folder.dated("reproduce").path if out is None else out.absolute()
     summaries, sections, studies = catalogue.summaries("experiment"), [], []
-    for name in names or [name for name, plan in plans.items() if not plan["on_request"]]:
-        lines = [f"experiment={name}", *(plans[name]["quick"] if quick else []), *overrides]
-        print(f"{name}: rlbench train {shlex.join(lines)}", flush=True)
-        studies.append(_run(lines, home / name))
-        sections.append(_section(name, summaries[name], plans[name]["charts"], studies[-1], lines))
+    with tracking.tracker_for(overrides):
+        for name in names or [name for name, plan in plans.items() if not plan["on_request"]]:
+            lines = [f"experiment={name}", *(plans[name]["quick"] if quick else []), *overrides]
+            print(f"{name}: rlbench train {shlex.join(lines)}", flush=True)
+            studies.append(_run(lines, home / name))
+            sections.append(
+                _section(name, summaries[name], plans[name]["charts"], studies[-1], lines)
+            )
     table = pd.DataFrame([row for section in sections for row in section["rows"]])
     write_csv(home / "claims.csv", table)
     page = TEMPLATES.get_template("reproduction.html").render(

@@ -120,7 +120,8 @@ def compare(python: str, rounds: int, only: str) -> None:
 def whole(command: str, folder: str, **environment: str) -> tuple[float, float]:
     """Seconds, and the peak resident memory of all its processes together in MB."""
     began, peak = time.perf_counter(), 0
-    line, quiet = [sys.executable, "-m", "rlbench", *command.split()], subprocess.DEVNULL
+    line = [sys.executable, "-m", "rlbench", *command.split()]
+    quiet = subprocess.DEVNULL
     process = psutil.Popen(
         line, cwd=folder, env=os.environ | environment, stdout=quiet, stderr=quiet
     )

@@ -24,11 +24,9 @@ def designed(line):
 def test_a_game_is_whole_raw_and_four_frames_a_step():
     checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
     world = make_world(checked.encoding, checked.actions, checked.net, 1, 1)
-    env, lane, rng = (
-        checked.task.make(world, Use(checked.encoding)),
-        world.lanes[0, 0],
-        np.random.default_rng(0),
-    )
+    env = checked.task.make(world, Use(checked.encoding))
+    lane = world.lanes[0, 0]
+    rng = np.random.default_rng(0)
     lane["active"] = True
     env.reset(world)
     endings, rewards, frames = [], [], []
@@ -38,7 +36,8 @@ def test_a_game_is_whole_raw_and_four_frames_a_step():
         frames.append(env.pending[0][4]["episode_frame_number"][0])
         env.wait(world)
         endings.append(lane["ending"]), rewards.append(lane["reward"])
-        before, after = world.observations.reshape(4, -1), world.next_observations.reshape(4, -1)
+        before = world.observations.reshape(4, -1)
+        after = world.next_observations.reshape(4, -1)
         np.testing.assert_array_equal(before[1:], after[:-1])
         loop.follow(world, 0, 0)
     assert frames[100] - frames[0] == 400

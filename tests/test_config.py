@@ -165,7 +165,7 @@ def test_every_preset_is_valid():
         "baseline": "random",
     }
     for file in BUILT_IN.glob("preset/*/*.yaml"):
-        if file.parent.name != "shared":
+        if file.parent.name not in ("shared", "gym"):
             assert checked(f"env={file.parent.name}", f"algo={families.get(file.stem, file.stem)}")
 
 

@@ -28,7 +28,8 @@ def test_q_learning_finds_the_best_way_through_a_maze(train, maze):
 
 @pytest.mark.parametrize("algo", ["dqn", "ddqn"])
 def test_cartpole_balances_in_gymnasium(train, algo):
-    policy, env = rlbench.load(train(f"env=cartpole algo={algo}")), gymnasium.make("CartPole-v1")
+    policy = rlbench.load(train(f"env=cartpole algo={algo}"))
+    env = gymnasium.make("CartPole-v1")
     lengths = []
     for seed in range(10):
         observation, length, over = env.reset(seed=seed)[0], 0, False

@@ -20,7 +20,9 @@ UP, RIGHT, DOWN, LEFT = range(4)
 @pytest.mark.parametrize("version", ["v0", "v1"])
 def test_cartpole_matches_gymnasium_step_for_step(version):
     ours = SingleEnv(build_task(schema.CartPole(name="cartpole", version=version, max_steps=None)))
-    theirs, rng, endings = gymnasium.make(f"CartPole-{version}"), np.random.default_rng(0), set()
+    theirs = gymnasium.make(f"CartPole-{version}")
+    rng = np.random.default_rng(0)
+    endings = set()
     for seed in range(20):
         seen, over = ours.reset(seed=seed)[0], False
         theirs.reset(seed=seed)
@@ -30,7 +32,8 @@ def test_cartpole_matches_gymnasium_step_for_step(version):
                 ours._state.copy()
             )  # the pole is unstable, so rounding would grow
             action = int(seen @ [0.1, 0.5, 10, 2] > 0) if seed % 2 else int(rng.integers(2))
-            (seen, *outcome, _), (expected, *due, _) = ours.step(action), theirs.step(action)
+            (seen, *outcome, _) = ours.step(action)
+            (expected, *due, _) = theirs.step(action)
             np.testing.assert_allclose(ours._state, theirs.unwrapped.state, rtol=0, atol=1e-14)
             np.testing.assert_allclose(seen, expected, rtol=1e-6)
             assert outcome == due
@@ -142,8 +145,11 @@ def food_of(env):
 @settings(max_examples=30)
 @given(st.integers(4, 7), st.integers(0, 2**32))
 def test_snake_matches_a_plain_reference(size, seed):
-    env, plain = gymnasium.make("rlbench/Snake-v0", size=size).unwrapped, PlainSnake(size)
-    rng, seen, over = np.random.default_rng(seed), env.reset(seed=seed)[0], False
+    env = gymnasium.make("rlbench/Snake-v0", size=size).unwrapped
+    plain = PlainSnake(size)
+    rng = np.random.default_rng(seed)
+    seen = env.reset(seed=seed)[0]
+    over = False
     while not over:
         food = food_of(env)
         assert food not in plain.body

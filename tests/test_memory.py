@@ -44,7 +44,8 @@ def block_of(features):
 
 def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
     world = block.world
-    ledger, batch = Ledger.of(world, capacity, rows, stack, sampling), new_batch(world, rows)
+    ledger = Ledger.of(world, capacity, rows, stack, sampling)
+    batch = new_batch(world, rows)
     shape = (1, ledger.slots.shape[1], 1)
     if on_device:
         store = DeviceStore(shape, np.float32, "cpu")
@@ -57,7 +58,9 @@ def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
 
 def play(block, memory, endings, stack=1):
     """Every frame and every action is a new number. Yields each lane's history after each step."""
-    world, numbers, histories = block.world, iter(range(1, 10**6)), [[] for _ in range(LANES)]
+    world = block.world
+    numbers = iter(range(1, 10**6))
+    histories = [[] for _ in range(LANES)]
     stacks = [[next(numbers)] * stack for _ in range(LANES)]
     for row in endings:
         for e, ending in enumerate(row):

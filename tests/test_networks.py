@@ -65,27 +65,27 @@ def setting(net, rows, count=1):
     clip=st.sampled_from([np.inf, 0.05]),
 )
 def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
-    net, rng = (
-        Architecture((widths[0],), False, widths[-1], tuple(widths[1:-1])),
-        np.random.default_rng(rows),
-    )
+    net = Architecture((widths[0],), False, widths[-1], tuple(widths[1:-1]))
+    rng = np.random.default_rng(rows)
     first = net.initial_weights(1)
-    q, model, (block, batch) = MAKERS[kind](net, [first]), reference(net, first), setting(net, rows)
+    q = MAKERS[kind](net, [first])
+    model = reference(net, first)
+    (block, batch) = setting(net, rows)
     block.trials[["huber_delta", "max_gradient_norm"]] = delta, clip
     adam = torch.optim.Adam(model.parameters(), 0.01, eps=1e-4)
     for _ in range(4):
         observations = rng.normal(size=(1, rows, widths[0])).astype(np.float32)
-        actions, importance = rng.integers(net.actions, size=rows), rng.random(rows, np.float32)
-        batch.samples["action"], batch.samples["weight"], batch.targets[0, :, 0] = (
-            actions,
-            importance,
-            rng.normal(size=rows),
-        )
+        actions = rng.integers(net.actions, size=rows)
+        importance = rng.random(rows, np.float32)
+        batch.samples["action"] = actions
+        batch.samples["weight"] = importance
+        batch.targets[0, :, 0] = rng.normal(size=rows)
         q.values(block.world.shape, observations, rows, ONLINE, batch.online)
         q.fit(block, observations, batch)
         block.trials["clock"][:, UPDATES] += 1
 
-        values, targets = model(torch.tensor(observations[0])), torch.tensor(batch.targets[0, :, 0])
+        values = model(torch.tensor(observations[0]))
+        targets = torch.tensor(batch.targets[0, :, 0])
         taken = values[range(rows), actions]
         each = (
             (taken - targets) ** 2
@@ -111,10 +111,8 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
 @pytest.mark.parametrize("kind", MAKERS)
 def test_only_the_chosen_trials_learn_and_sync(kind):
     net = Architecture((3,), False, 2, (5,))
-    q, (block, batch) = (
-        MAKERS[kind](net, [net.initial_weights(s) for s in range(3)]),
-        setting(net, 4, 3),
-    )
+    q = MAKERS[kind](net, [net.initial_weights(s) for s in range(3)])
+    (block, batch) = setting(net, 4, 3)
     before = np.array(q.online.tolist())
     block.trials[["learning", "syncing", "tau"]] = [
         (True, True, 0.25),
@@ -145,10 +143,8 @@ def test_a_population_of_convolutional_networks_matches_plain_layers():
     population = Population(PIXELS, first, False)
     found = population.predict(population.unflatten(population.online), images)
     for t, arrays in enumerate(first):
-        w, x = (
-            {name: torch.tensor(a) for name, a in arrays.items()},
-            images[t].view(5, 3, 12, 10) / 255,
-        )
+        w = {name: torch.tensor(a) for name, a in arrays.items()}
+        x = images[t].view(5, 3, 12, 10) / 255
         for i, (*_, stride, padding) in enumerate(PIXELS.conv):
             x = functional.conv2d(
                 x, w[f"conv{i}.weight"].permute(0, 3, 1, 2), w[f"conv{i}.bias"], stride, padding

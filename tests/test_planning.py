@@ -89,7 +89,9 @@ def test_planners_satisfy_the_bellman_equation(seed, name):
 @given(st.integers(0, 2**32), st.integers(1, 30), st.sampled_from([0.0, 0.3]))
 def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon):
     rng = np.random.default_rng(seed)
-    model, actions, values = random_model(rng), rng.integers(3, size=6), np.zeros(6)
+    model = random_model(rng)
+    actions = rng.integers(3, size=6)
+    values = np.zeros(6)
     for _ in range(limit):
         q = backup(model, values, 1)
         values = (1 - epsilon) * q[np.arange(6), actions] + epsilon * q.mean(axis=1)

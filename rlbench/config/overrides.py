@@ -63,7 +63,8 @@ def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> 
 
 def _parse(parser: OverridesParser, line: str) -> Override:
     key, equals, value = line.partition("=")
-    bare_key, is_plain = key.lstrip("+"), value not in ("null", "") and value[0] not in "'\""
+    bare_key = key.lstrip("+")
+    is_plain = value not in ("null", "") and value[0] not in "'\""
     if is_plain and _TEXT_KEYS.fullmatch(bare_key):
         line = f"{key}={_quote(value)}"  # `out=1e3` names a folder, and `#` is a wall
     elif is_plain and bare_key in _PATH_KEYS and not re.match(r"\$\{|choice\(", value):

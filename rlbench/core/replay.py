@@ -84,7 +84,8 @@ class Ledger(NamedTuple):
                 if not lane.active:
                     self.writes[t, e, 0] = self.writes[t, e, 1] = -1
                     continue
-                here, after = self.slot_at(e, ring.head), self.slot_at(e, ring.head + 1)
+                here = self.slot_at(e, ring.head)
+                after = self.slot_at(e, ring.head + 1)
                 self.writes[t, e, 0], self.writes[t, e, 1] = here, after
                 slot = self.slots[t, here]
                 slot.action, slot.reward, slot.ending = lane.action, lane.shaped, lane.ending
@@ -150,7 +151,8 @@ class Ledger(NamedTuple):
             reward += discount * slot.reward
             discount *= trial.gamma
             position = self.slot_at(0, position + 1)
-        sample.reward, sample.discount = reward, 0.0 if is_terminal(slot.ending) else discount
+        sample.reward = reward
+        sample.discount = 0.0 if is_terminal(slot.ending) else discount
         return position
 
     @compiled
@@ -180,7 +182,8 @@ class Ledger(NamedTuple):
 @compiled
 def _correct_bias(trial: Record, tree: Array, samples: Array) -> None:
     """Importance weights, scaled so that the batch's largest is 1."""
-    correction, least = scheduled(trial.correction_schedule, trial.clock), np.inf
+    correction = scheduled(trial.correction_schedule, trial.clock)
+    least = np.inf
     for i in range(len(samples)):
         least = min(least, sum_tree.weight_of(tree, samples[i].slot))
     for i in range(len(samples)):

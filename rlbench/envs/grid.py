@@ -27,10 +27,8 @@ def goal_is_reachable(grid: Array) -> bool:
 def _flood(grid: Array) -> Array:
     """Every cell that a walk from the start can enter."""
     walled = np.pad(grid, 1, constant_values=WALL)
-    tiles, steps = (
-        walled.ravel().tolist(),
-        [down * walled.shape[1] + across for down, across in MOVES],
-    )
+    tiles = walled.ravel().tolist()
+    steps = [down * walled.shape[1] + across for down, across in MOVES]
     frontier, entered = [tiles.index(START)], bytearray(len(tiles))
     while frontier:
         cell = frontier.pop()

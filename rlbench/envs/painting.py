@@ -56,9 +56,7 @@ def paint_snake(size: int, state: Array) -> Array:
         *((BODY, body[i : i + 2]) for i in range(len(body) - 1)),
         (AGENT, body[:1]),
     ]:
-        (top, left), (bottom, right) = (
-            ends.min(0) * scale + inset,
-            (ends.max(0) + 1) * scale - inset,
-        )
+        (top, left) = ends.min(0) * scale + inset
+        (bottom, right) = (ends.max(0) + 1) * scale - inset
         image[top:bottom, left:right] = _PALETTE[colour]
     return image

@@ -18,14 +18,16 @@ class SingleEnv(gymnasium.Env[Any, int]):
         assert task.dynamics is not None
         self.observation_space, self.action_space = task.observations, task.actions
         self.task, self.render_mode = task, render_mode
-        self._dynamics, self._state = task.dynamics, task.dynamics.blank_state()
+        self._dynamics = task.dynamics
+        self._state = task.dynamics.blank_state()
         self._encoding = Encoding(task.observations, tabular=False)
         self._lanes = np.zeros(1, LANE)
         self._observation: Array = np.zeros(self._encoding.features, self._encoding.dtype)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._lanes["rng"], self._lanes["age"] = self.np_random.integers(2**63), 0
+        self._lanes["rng"] = self.np_random.integers(2**63)
+        self._lanes["age"] = 0
         self._dynamics.start(self._lanes[0], self._state, self._observation)
         return self._observe(), {}
 

@@ -127,13 +127,11 @@ class Snake(NamedTuple):
         """For each ray: 1 / distance to the wall, the same for the body, and food or none."""
         for ray in range(8):
             down, across = _RAYS[ray]
-            row, column, distance, body, food = (
-                state[ROW] + down,
-                state[COLUMN] + across,
-                1,
-                0.0,
-                False,
-            )
+            row = state[ROW] + down
+            column = state[COLUMN] + across
+            distance = 1
+            body = 0.0
+            food = False
             while self.is_inside(row, column):
                 if body == 0 and self.steps_to_clear(state, row * self.size + column) > 0:
                     body = 1 / distance

@@ -77,7 +77,8 @@ class Encoding:
         flat: Any = spaces.flatten_space(self.space)
         low, high = flat.low.astype(float), flat.high.astype(float)
         is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
-        low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+        low = np.where(is_bounded, low, -1)
+        high = np.where(is_bounded, high, 1)
         return (high + low) / 2, (high - low) / 2
 
 

@@ -27,7 +27,9 @@ def adam_step(trial: Record, weights: Array, gradient: Array, mean: Array, squar
     if trial.max_gradient_norm < np.inf:
         scale = np.float32(min(1.0, trial.max_gradient_norm / (_norm(gradient) + 1e-6)))
     sizes = step_sizes(trial)
-    rate, epsilon, tiny = np.float32(sizes[0]), np.float32(sizes[1]), np.float32(1e-30)
+    rate = np.float32(sizes[0])
+    epsilon = np.float32(sizes[1])
+    tiny = np.float32(1e-30)
     for i in range(len(weights)):
         g = gradient[i] * scale
         m = np.float32(_BETA1) * mean[i] + np.float32(1 - _BETA1) * g

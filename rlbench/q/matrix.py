@@ -60,9 +60,13 @@ def _strip(
     """One vector's worth of columns, four rows at a time, with the sums held in registers."""
     for r0 in range(0, rows, 4):
         # Past the last row, the spare sums repeat it.
-        r1, r2, r3 = min(r0 + 1, rows - 1), min(r0 + 2, rows - 1), min(r0 + 3, rows - 1)
-        a0, a1 = pointer(a.origin, r0 * a.down), pointer(a.origin, r1 * a.down)
-        a2, a3 = pointer(a.origin, r2 * a.down), pointer(a.origin, r3 * a.down)
+        r1 = min(r0 + 1, rows - 1)
+        r2 = min(r0 + 2, rows - 1)
+        r3 = min(r0 + 3, rows - 1)
+        a0 = pointer(a.origin, r0 * a.down)
+        a1 = pointer(a.origin, r1 * a.down)
+        a2 = pointer(a.origin, r2 * a.down)
+        a3 = pointer(a.origin, r3 * a.down)
         sum0 = sum1 = sum2 = sum3 = simd.load(like, bias, column)
         for k in range(depth):
             row, i = simd.load(like, b, k * columns + column), k * a.across

@@ -106,13 +106,16 @@ class Mlp(NamedTuple):
 
     @compiled
     def forward(self, flat: Array, observations: Array, first: int, rows: int) -> Any:
-        inputs, scale = pointer(self.work.activations, 0), np.float32(self.input_scale)
+        inputs = pointer(self.work.activations, 0)
+        scale = np.float32(self.input_scale)
         _load(observations, first, rows, self.layers[0], self.one_hot, scale, inputs)
         return _forward(self.layers, pointer(flat, 0), inputs, rows)
 
     @compiled
     def fit(self, block: Block, observations: Array, batch: Batch) -> None:
-        work, rows, last = self.work, size(batch.size), self.layers[len(self.layers) - 1]
+        work = self.work
+        rows = size(batch.size)
+        last = self.layers[len(self.layers) - 1]
         for t in range(size(block.world.shape.trials)):
             trial = block.trials[t]
             if trial.learning:
@@ -192,17 +195,21 @@ def _differentiate_loss(
 
 @kernel
 def _backward(layers: Array, weights: Any, work: Workspace, rows: int) -> None:
-    ones, zeros = Matrix(pointer(work.constants, 0), 0, 0), pointer(work.constants, 16)
+    ones = Matrix(pointer(work.constants, 0), 0, 0)
+    zeros = pointer(work.constants, 16)
     transposed = pointer(work.transposed, 0)
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
         wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
-        inputs, deltas = pointer(work.activations, layer.input), pointer(work.deltas, layer.output)
-        gradient, by_feature = pointer(work.gradient, layer.weight), Matrix(inputs, 1, wide_in)
+        inputs = pointer(work.activations, layer.input)
+        deltas = pointer(work.deltas, layer.output)
+        gradient = pointer(work.gradient, layer.weight)
+        by_feature = Matrix(inputs, 1, wide_in)
         product(by_feature, deltas, zeros, -np.inf, gradient, layer.inputs, rows, wide_out)
         product(ones, deltas, zeros, -np.inf, pointer(work.gradient, layer.bias), 1, rows, wide_out)
         if number > 0:
-            earlier, by_sample = pointer(work.deltas, layer.input), Matrix(deltas, wide_out, 1)
+            earlier = pointer(work.deltas, layer.input)
+            by_sample = Matrix(deltas, wide_out, 1)
             transpose(pointer(weights, layer.weight), transposed, wide_in, wide_out)
             product(by_sample, transposed, zeros, -np.inf, earlier, rows, layer.outputs, wide_in)
             for i in range(rows * wide_in):

@@ -68,10 +68,8 @@ def _thin(table: Columns, axis: str, columns: list[str], grid: Array) -> Array:
         for row, column in zip(thinned, columns, strict=True):
             values, counts = table[column][: ends[-1]], ends - starts
             if not (known := np.isfinite(values)).all():
-                values, counts = (
-                    np.where(known, values, 0),
-                    np.add.reduceat(known, starts, dtype=int),
-                )
+                values = np.where(known, values, 0)
+                counts = np.add.reduceat(known, starts, dtype=int)
             with np.errstate(invalid="ignore"):
                 row[cuts > 0] = (np.add.reduceat(values, starts, dtype=float) / counts)[which]
     return thinned
@@ -85,6 +83,7 @@ def _average(grid: Array, rows: Array) -> Curve | None:
     counts, mean = np.isfinite(rows).sum(axis=0), np.nanmean(rows, axis=0)
     margin = np.full(len(mean), np.nan)
     if (several := counts > 1).any():
-        spread, counts = np.nanstd(rows[:, several], axis=0, ddof=1), counts[several]
+        spread = np.nanstd(rows[:, several], axis=0, ddof=1)
+        counts = counts[several]
         margin[several] = t_quantile(counts - 1) * spread / np.sqrt(counts)
     return Curve(grid[seen], mean, margin)

@@ -74,7 +74,8 @@ def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, A
             figures.append((embed(plots.save(draw, out / stem)), name, caption))
         return figures
 
-    columns, thresholds = display_columns(ranking), ranking.table["threshold"].dropna().unique()
+    columns = display_columns(ranking)
+    thresholds = ranking.table["threshold"].dropna().unique()
     return {
         "title": ranking.title,
         "measure": ranking.measure,
@@ -150,10 +151,8 @@ def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     from rlbench.study.revision import stored_configuration
     from rlbench.study.tasks import task_for
 
-    task, policy = (
-        task_for(stored_configuration(folder, entry.number).config.env),
-        Policy(folder.file("policies", trial)),
-    )
+    task = task_for(stored_configuration(folder, entry.number).config.env)
+    policy = Policy(folder.file("policies", trial))
     caption = f"Trial {trial}, the median of {entry.label or 'the study'}."
     yield (
         "values",

@@ -65,7 +65,8 @@ def _legend_below(axes: Axes, lines: Sequence[Any], labels: Sequence[str]) -> No
     """Grows the figure to make room, so that the legend hides no curve."""
     columns = min(3, max(1, 96 // (8 + max(map(len, labels)))))
     figure: Any = axes.figure
-    extra, height = 0.19 * -(-len(labels) // columns) + 0.05, figure.get_figheight()
+    extra = 0.19 * -(-len(labels) // columns) + 0.05
+    height = figure.get_figheight()
     figure.set_figheight(height + extra)
     left, bottom, width, tall = axes.get_position().bounds
     axes.set_position(
@@ -131,7 +132,8 @@ def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
 def ranking(axes: Axes, ranked: Ranking) -> None:
     table = ranked.table[ranked.table["seeds"] > 0].head(_MOST_RANKED)
     labels = [_shorten(ranked.labels[place], 40) for place in table.index]
-    left, rows = min(0.5, 0.04 + 0.0108 * max(map(len, labels))), np.arange(len(table))
+    left = min(0.5, 0.04 + 0.0108 * max(map(len, labels)))
+    rows = np.arange(len(table))
     axes.set_position((left, 0.13, 0.97 - left, 0.78))
     scores = ranked.scores.loc[table["configuration"]].to_numpy()[:, :100]
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, scores.shape)
@@ -139,10 +141,7 @@ def ranking(axes: Axes, ranked: Ranking) -> None:
     axes.hlines(rows, table["low"], table["high"], color=COLOURS[0], linewidth=2, zorder=3)
     axes.plot(table["mean"], rows, "o", color=COLOURS[0], markersize=4, zorder=4)
     axes.set_yticks(rows, labels, fontsize=7.5)
-    axes.set(
-        ylim=(len(table) - 0.5, -0.5),
-        xlabel=f"{ranked.measure}; a grey dot is a seed",
-    )
+    axes.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"{ranked.measure}; a grey dot is a seed")
     axes.set_title("Ranking" if len(ranked.table) <= _MOST_RANKED else f"The best {_MOST_RANKED}")
 
 

@@ -73,7 +73,8 @@ class Ranking:
             (-table["mean"].fillna(-np.inf), table["lost"] > 0, table["mean"].isna())
         )
         table = table.iloc[order].reset_index(drop=True)
-        scores, pairs = self.scores.loc[table["configuration"]].to_numpy(), _pairs(len(table))
+        scores = self.scores.loc[table["configuration"]].to_numpy()
+        pairs = _pairs(len(table))
         gaps = [Estimate(np.nan, np.nan, np.nan)]
         gaps += [statistics.difference(row, scores[0], pairs) for row in scores[1:]]
         table[["difference", "difference_low", "difference_high"]] = np.array(gaps)
@@ -85,8 +86,10 @@ class Ranking:
             return trials[name].to_numpy(float) if name in trials else np.full(len(trials), np.nan)
 
         finals, status = column("eval_return"), trials["status"].to_numpy()
-        values, ended = trials["score"].dropna().to_numpy(), status != "stopped"
-        lost, mean = ended & (status != "finished"), statistics.mean_interval(values)
+        values = trials["score"].dropna().to_numpy()
+        ended = status != "stopped"
+        lost = ended & (status != "finished")
+        mean = statistics.mean_interval(values)
         waits = np.nan_to_num(column("steps_to_threshold")[ended], nan=np.inf, posinf=np.inf)
         wait = np.median(waits) if np.any(column("steps")[ended] > 0) else np.inf
         optimum = (
@@ -208,10 +211,8 @@ class Ranking:
 
     def changed_nothing(self, key: str) -> bool:
         """Whether trials that differ only in this key all came out the same."""
-        ended, others = (
-            self.results[self.results["status"] != "stopped"],
-            [k for k in self.keys if k != key],
-        )
+        ended = self.results[self.results["status"] != "stopped"]
+        others = [k for k in self.keys if k != key]
         outcomes = [column for column in _OUTCOMES if column in ended]
         settings = len(ended.drop_duplicates(["seed", *others]))
         is_complete = len(ended) == settings * self.results[key].nunique() > settings
@@ -261,7 +262,8 @@ def rank(results: pd.DataFrame, keys: Sequence[str], metric: str = "eval_return"
     results = results.assign(
         **{k: results[k].map(lambda v: str(v).lower() if isinstance(v, bool) else v) for k in keys}
     )
-    tasks, others = [k for k in keys if k in TASK_KEYS], [k for k in keys if k not in TASK_KEYS]
+    tasks = [k for k in keys if k in TASK_KEYS]
+    others = [k for k in keys if k not in TASK_KEYS]
     if not tasks:
         return [Ranking(results, others, "", metric)]
     return [

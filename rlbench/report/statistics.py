@@ -8,6 +8,7 @@ Array = np.ndarray[Any, Any]
 
 ENOUGH_SEEDS = 10
 RESAMPLES = 2000
+_PLENTY = 2000  # seeds: a mean of so many is near enough normal, and resampling them is slow
 
 
 class Estimate(NamedTuple):
@@ -40,6 +41,8 @@ def mean_interval(values: Array) -> Estimate:
     count = len(values)
     if count < ENOUGH_SEEDS or np.ptp(values) <= 1e-9 * np.abs(values).max():
         return student(values)  # resampling can't reach beyond the few values that it has
+    if count > _PLENTY:
+        return student(values)
     from scipy import special, stats
 
     level = 2 * special.ndtr(np.sqrt(count / (count - 1)) * t_quantile(count - 1)) - 1
@@ -64,7 +67,8 @@ def difference(first: Array, second: Array, comparisons: int = 1) -> Estimate:
 
     Both have a place for each seed, NaN where it is missing. Shared seeds are paired.
     """
-    error_rate, paired = 0.05 / comparisons, (first - second)[~np.isnan(first - second)]
+    error_rate = 0.05 / comparisons
+    paired = (first - second)[~np.isnan(first - second)]
     first, second = first[~np.isnan(first)], second[~np.isnan(second)]
     if len(paired) == min(len(first), len(second)):
         return student(paired, error_rate)

@@ -91,12 +91,12 @@ def make_memory(design: Design, world: World, store_device: str) -> Memory:
         return Rollout.of(world, algo.rollout, algo.batch_size, algo.epochs)
     if not isinstance(algo, schema.Replaying):
         return Latest.of(world)
-    stack, count, features = extent(design.frame_stack), algo.batch_size, design.encoding.features
+    stack = extent(design.frame_stack)
+    count = algo.batch_size
+    features = design.encoding.features
     sampling = SAMPLINGS.index(algo.replay.replace("ized", "ised"))
-    ledger, batch = (
-        Ledger.of(world, algo.buffer_size, count, stack, sampling),
-        new_batch(world, count),
-    )
+    ledger = Ledger.of(world, algo.buffer_size, count, stack, sampling)
+    batch = new_batch(world, count)
     shape = (len(world.lanes), design.replay_slots, features // design.frame_stack)
     if store_device == "cpu":
         store = HostStore(np.zeros(shape, design.encoding.dtype), stack)

@@ -56,7 +56,8 @@ def _frames(memory: Memory, t: int) -> dict[str, Any]:
     rows = max(1, _PIECE_BYTES // (frames.shape[1] * frames.itemsize))
     pieces = {}
     for lane, used in enumerate(ledger.rings["used"][t].tolist()):
-        first, count = lane * ledger.length, min(used + size(ledger.stack), ledger.length)
+        first = lane * ledger.length
+        count = min(used + size(ledger.stack), ledger.length)
         for start in range(first, first + count, rows):
             pieces[f"frames/{start}"] = frames[start : min(start + rows, first + count)]
     return pieces

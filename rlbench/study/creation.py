@@ -45,10 +45,7 @@ def choose_folder(configurations: Sequence[Configuration]) -> Folder:
 
 
 def create(
-    folder: Folder,
-    configurations: Sequence[Configuration],
-    gpu_used: bool,
-    **facts: Any,
+    folder: Folder, configurations: Sequence[Configuration], gpu_used: bool, **facts: Any
 ) -> None:
     """Call with the folder locked. The manifest goes last, and makes it a study."""
     folder.check_vacant()

@@ -97,11 +97,9 @@ class _Played:
         for t, (seed, purpose, number) in entries.items():
             streams = seeds(seed, purpose, 2 * lanes.shape[1], number).reshape(-1, 2)
             lanes["rng"][t], tallies["rng"][t] = streams.T
-            lanes["active"][t], tallies["quota"][t], tallies["epsilon"][t] = (
-                True,
-                self.quotas,
-                self.epsilon,
-            )
+            lanes["active"][t] = True
+            tallies["quota"][t] = self.quotas
+            tallies["epsilon"][t] = self.epsilon
         self.env.reset(self.world)
         while not testing.play(self.world, self.env, q, tallies, self.games, self.stride):
             self.poll()

@@ -19,10 +19,12 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
     changes = {"device": "cpu", "backend": "auto"} | read_changes(
         lines, ("eval", "env", "seed"), "eval"
     )
-    entries, found = folder.entries if only is None else [folder.entry_of(only)], False
+    entries = folder.entries if only is None else [folder.entry_of(only)]
+    found = False
     for entry in entries:
         config = stored_configuration(folder, entry.number, changes).config
-        checked, round_number = design(config), config.seed if "seed" in changes else 0
+        checked = design(config)
+        round_number = config.seed if "seed" in changes else 0
         with contextlib.closing(make_tester(checked, 1, config.eval.episodes)) as tester:
             for trial, seed in zip(entry.trials, entry.seeds, strict=True):
                 if only not in (None, trial):

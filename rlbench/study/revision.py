@@ -38,7 +38,8 @@ def extend_budget(folder: Folder, configurations: Sequence[Configuration]) -> No
     """Stores larger budgets, and reopens the trials that they let go further."""
     trees, reopened, blocked = {}, [], ""
     for entry, configuration in zip(folder.entries, configurations, strict=True):
-        tree, budget = folder.config(entry.number), configuration.config.budget.model_dump()
+        tree = folder.config(entry.number)
+        budget = configuration.config.budget.model_dump()
         if budget == tree["budget"]:
             continue
         trees[entry.number] = tree | {"budget": budget}

@@ -48,10 +48,7 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
     curve = np.zeros(sweeps, EPISODE)
     curve[["reward", "shaped_reward", "epsilon"]], curve["loss"] = np.nan, changes
     history.episodes = [curve]
-    result = {
-        **counts(episodes=sweeps, updates=sweeps),
-        "train_seconds": run_time() - began,
-    }
+    result = {**counts(episodes=sweeps, updates=sweeps), "train_seconds": run_time() - began}
     for trial in trials:
         if change <= algo.tolerance:
             weights = {"table": q, "actions": actions}

@@ -119,7 +119,8 @@ def _maze(env: schema.Maze) -> Task:
     limit = env.max_steps or maze.step_limit(plan)
     hole = -limit if env.rewards.hole is None else env.rewards.hole
     rewards = maze.Rewards(**env.rewards.model_dump() | {"hole": hole})
-    model, paint = maze.build(plan, rewards, env.slip), functools.partial(painting.paint_maze, plan)
+    model = maze.build(plan, rewards, env.slip)
+    paint = functools.partial(painting.paint_maze, plan)
     return Task.finite(model, limit, has_own_limit=False, paint=paint, grid=plan, moves=grid.MOVES)
 
 

@@ -120,14 +120,16 @@ class Training:
 
     def _attend(self) -> None:
         """Runs the tests that are due, retires finished trials, and sets the others going."""
-        clocks, diverged = self.clocks.tolist(), self.records["diverged"].tolist()
+        clocks = self.clocks.tolist()
+        diverged = self.records["diverged"].tolist()
         due = [t for t in self.unfinished if not diverged[t] and self._test_is_due(t, clocks[t])]
         # One test serves a whole population, so its trials wait for each other.
         if due and (len(due) == len(self.unfinished) or not self.records["running"].any()):
             self._validate(due, clocks)
         pauses = self.records["pause_at"]
         for t in sorted(self.unfinished):
-            history, done = self.histories[t], _share(clocks[t], self.limits[t])
+            history = self.histories[t]
+            done = _share(clocks[t], self.limits[t])
             goal = self.configs[t].budget.stop_at_return
             reached = goal is not None and bool(history.tests) and history.tests[-1][2] >= goal
             if diverged[t] or reached or (done >= 1 and not self._test_is_due(t, clocks[t])):

@@ -9,7 +9,8 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -46,24 +47,26 @@ def without_password(uri: str) -> str:
 
 
 class Tracker:
-    """Start it early: the writer imports MLflow while the study is being set up."""
+    """Start it early: the writer imports MLflow while the study is being set up.
+
+    It serves one study after another, until it is released.
+    """
 
     def __init__(self) -> None:
-        self._begun = False
-        self._errors = tempfile.TemporaryFile("w+", encoding="utf-8")
+        self._is_busy = False
         # In its own session it outlives Ctrl-C, and marks the runs as killed.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "rlbench.tracking.writer"],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             env=environment(),
             start_new_session=True,
             text=True,
         )
 
     def begin(self, folder: Path, uri: str, experiment: str) -> None:
-        self._begun = True
+        self._is_busy = True
         self._send({"folder": str(folder), "uri": uri, "experiment": experiment})
 
     def update(self, configurations: list[int]) -> None:
@@ -71,23 +74,40 @@ class Tracker:
             self._send(configurations)
 
     def _send(self, message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `finish` reports why it has gone
+        with contextlib.suppress(BrokenPipeError):  # `finish` reports that it has gone
             print(json.dumps(message), file=self._process.stdin, flush=True)
 
-    def finish(self, timeout: float | None = None) -> str | None:
-        """Lets the writer log all that is left. Returns what went wrong, if anything."""
-        with self._errors:
-            try:
-                self._process.communicate(timeout=timeout)
-            except subprocess.TimeoutExpired:
-                return None
-            self._errors.seek(0)
-            lines = self._errors.read().strip().splitlines() or ["its writer was killed"]
-        return lines[-1] if self._process.returncode else None
+    def finish(self) -> str | None:
+        """Waits while the writer logs all that is left. Returns what went wrong, if anything."""
+        assert self._process.stdout is not None
+        self._send(None)
+        reply = self._process.stdout.readline()
+        self._is_busy = False
+        return json.loads(reply) if reply else "its writer couldn't start, or was killed"
 
     def release(self) -> None:
-        """Doesn't wait. A writer that has begun goes on to record how the study ended."""
-        if not self._errors.closed:
-            if not self._begun:
-                self._process.kill()
-            self.finish(timeout=0.01 if self._begun else None)
+        """A writer in mid-study goes on by itself, to record how the study ended."""
+        if not self._is_busy:
+            self._process.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired, BrokenPipeError):
+            self._process.communicate(timeout=0.5)
+
+
+_current: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
+
+
+@contextlib.contextmanager
+def tracker_for(lines: Sequence[str]) -> Iterator[Tracker | None]:
+    """None if the overrides turn MLflow off. Nested uses share one writer."""
+    switches = [line for line in lines if line.startswith("mlflow.enabled=")]
+    if switches[-1:] == ["mlflow.enabled=false"]:
+        yield None
+    elif shared := _current.get():
+        yield shared
+    else:
+        token = _current.set(tracker := Tracker())
+        try:
+            yield tracker
+        finally:
+            _current.reset(token)
+            tracker.release()

@@ -1,6 +1,8 @@
 """The process that logs a study's folder to MLflow. Logging again adds only what is new."""
 
+import contextlib
 import hashlib
+import itertools
 import json
 import os
 import queue
@@ -8,6 +10,7 @@ import re
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -43,7 +46,8 @@ class Writer:
         return self._run("all" if self.is_sweep else "0", self.folder.path.name)
 
     def _earlier_runs(self) -> Iterator[Run]:
-        query, token = f"tags.`rlbench.study` = '{int(self.folder.manifest['id'], 16):032x}'", None
+        query = f"tags.`rlbench.study` = '{int(self.folder.manifest['id'], 16):032x}'"
+        token = None
         while True:
             page = self.client.search_runs([self.experiment], query, page_token=token)
             yield from page
@@ -66,7 +70,8 @@ class Writer:
 
     def log(self, entry: Entry, is_live: bool) -> str:
         """Brings a configuration's run up to date, and returns its status."""
-        key, results = str(entry.number), [self.folder.result(trial) for trial in entry.trials]
+        key = str(entry.number)
+        results = [self.folder.result(trial) for trial in entry.trials]
         statuses = {result["status"] for result in results}
         status = "FINISHED" if statuses == {"finished"} else "FAILED"
         if "stopped" in statuses:
@@ -162,31 +167,39 @@ def _summary(results: list[Result]) -> dict[str, float]:
     return summary | {"eval_return_low": final.low, "eval_return_high": final.high}
 
 
+def _serve(start: dict[str, str], news: Iterator[list[int]]) -> str | None:
+    """Logs one study, and returns what went wrong."""
+    try:
+        folder = Folder.open(start["folder"])
+        with FileLock(Path(start["folder"], ".mlflow.lock")):
+            writer = Writer(folder, start["uri"], start["experiment"])
+            for number in itertools.chain.from_iterable(news):
+                writer.log(folder.entries[number], is_live=True)
+            writer.finish()
+    except Exception as error:
+        deque(news, maxlen=0)
+        cause = str(error).replace(start["uri"], without_password(start["uri"]))
+        return " ".join(cause.split())[:300] or repr(error)
+    return None
+
+
 def main() -> None:
+    """A study is a start message, lists of configurations, and a null. It gets one reply."""
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    replies, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to its runs
 
     def listen() -> None:
         """Keeps the pipe empty, so that training never waits to write to it."""
         for line in sys.stdin:
             messages.put(json.loads(line))
-        messages.put(None)
+        for _ in ("the study in hand", "this process"):
+            messages.put(None)
 
     threading.Thread(target=listen, daemon=True).start()
-    if (start := messages.get()) is None:
-        return
-    try:
-        folder = Folder.open(start["folder"])
-        with FileLock(Path(start["folder"], ".mlflow.lock")):
-            writer = Writer(folder, start["uri"], start["experiment"])
-            for numbers in iter(messages.get, None):
-                for number in numbers:
-                    writer.log(folder.entries[number], is_live=True)
-            writer.finish()
-    except Exception as error:
-        cause = str(error).replace(start["uri"], without_password(start["uri"]))
-        print(" ".join(cause.split())[:300] or repr(error), file=sys.stderr, flush=True)
-        os._exit(1)
-    os._exit(0)  # tearing down MLflow's imports would keep the user waiting
+    with contextlib.suppress(BrokenPipeError):
+        for start in iter(messages.get, None):
+            print(json.dumps(_serve(start, iter(messages.get, None))), file=replies, flush=True)
+    os._exit(0)  # tearing down MLflow's imports takes a while
 
 
 if __name__ == "__main__":

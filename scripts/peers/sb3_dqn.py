@@ -26,12 +26,10 @@ if args.env == "mspacman":
     env = VecFrameStack(make_atari_env("MsPacmanNoFrameskip-v4"), 4)
     model, steps = DQN("CnnPolicy", env, train_freq=4, **common), 800
 else:
-    model, steps = (
-        DQN(
-            "MlpPolicy", args.env, train_freq=1, policy_kwargs={"net_arch": [12, 12, 12]}, **common
-        ),
-        3000,
+    model = DQN(
+        "MlpPolicy", args.env, train_freq=1, policy_kwargs={"net_arch": [12, 12, 12]}, **common
     )
+    steps = 3000
 model.learn(200)
 began = clock()
 model.learn(steps, reset_num_timesteps=False)
