@@ -24,9 +24,12 @@ def serve(uri: str, port: int) -> None:
         raise UserError(
             f"Port {port} can't be used ({error}). Choose another with --port."
         ) from None
-    print(
-        f"Dashboard: http://127.0.0.1:{port} (ready in a few seconds; Ctrl-C stops it)", flush=True
-    )
+    os.environ.update(environment())
+    from rlbench.tracking.store import latest_experiment
+
+    page = f"#/experiments/{latest_experiment(uri)}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    print(f"Dashboard: http://127.0.0.1:{port}/{page}")
+    print("Expand a sweep's row to overlay its curves. Ctrl-C stops the server.", flush=True)
     # The URI travels in the environment, where other users can't read a password in it.
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]

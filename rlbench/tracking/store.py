@@ -13,6 +13,8 @@ from mlflow.exceptions import MlflowException
 from rlbench.errors import UserError
 from rlbench.tracking import SQLITE
 
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # else the dashboard opens on traces
+
 
 def _database(uri: str) -> Path | None:
     return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
@@ -50,12 +52,19 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
     artifacts = database.with_name("mlartifacts").as_uri() if database else None
     if client.get_experiment_by_name(name) is None:
         with turn(uri), contextlib.suppress(MlflowException):  # another command may be first
-            client.create_experiment(name, artifacts)
+            client.create_experiment(name, artifacts, _KIND)
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        return client.create_experiment(name, artifacts)
+        return client.create_experiment(name, artifacts, _KIND)
     if experiment.lifecycle_stage != "active":
         raise UserError(
             f"the experiment {name!r} was deleted; restore it, or choose another mlflow.experiment"
         )
     return experiment.experiment_id
+
+
+def latest_experiment(uri: str) -> str:
+    client = MlflowClient(uri)
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    runs = client.search_runs(experiments, max_results=1)
+    return runs[0].info.experiment_id if runs else "0"
