@@ -27,7 +27,8 @@ def serve(uri: str, port: int) -> None:
     os.environ.update(environment())
     from rlbench.tracking.store import latest_experiment
 
-    page = f"#/experiments/{latest_experiment(uri)}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    view = "workflowType=machine_learning&compareRunsMode=CHART"
+    page = f"#/experiments/{latest_experiment(uri)}/runs?{view}"
     print(f"Dashboard: http://127.0.0.1:{port}/{page}")
     print("Expand a sweep's row to overlay its curves. Ctrl-C stops the server.", flush=True)
     # The URI travels in the environment, where other users can't read a password in it.
