@@ -13,6 +13,7 @@ from rlbench.envs.finite import Model
 Sweeps = Iterator[tuple[float, Array]]
 """After each sweep, the largest change in a value, and the Q-table so far."""
 
+_DECIMALS = 9  # of an exact return: beyond these, equally good policies differ by rounding
 _TIE = 1e-12
 _NEGLIGIBLE = 1e-18
 _MOST_BACKUPS = 3e9
@@ -112,7 +113,7 @@ def optimal_return(model: Model, max_steps: int) -> float:
     """The best mean return within the time limit, or NaN if finding it would take too long."""
     for sweeps, (change, q) in enumerate(value_iteration(model, 1.0), 1):
         if change < 1e-13 or sweeps == max_steps:
-            return float(model.start_probabilities() @ q.max(axis=1))
+            return round(float(model.start_probabilities() @ q.max(axis=1)), _DECIMALS)
         if sweeps * model.outcomes.size > _MOST_BACKUPS:
             break
     return np.nan
@@ -130,7 +131,8 @@ def evaluate(model: Model, actions: Array, max_steps: int, epsilon: float = 0.0)
     """What a policy earns on average, found by pushing the start distribution forward."""
     mass = np.zeros((2, len(actions)))
     states = np.zeros((2, len(actions)), np.int64)
-    return Expectation(*_propagate(model, actions, max_steps, epsilon, mass, states))
+    found = _propagate(model, actions, max_steps, epsilon, mass, states)
+    return Expectation(*(round(value, _DECIMALS) for value in found))
 
 
 @kernel

@@ -37,7 +37,7 @@ def _convolve(net: Architecture, weights: Parameters, images: Tensor, dtype: tor
     """Each trial is one group of a grouped convolution, with channels last in memory."""
     trials = len(images)
     x = images.unflatten(2, net.inputs).transpose(0, 1).flatten(1, 2)
-    x = x.contiguous(memory_format=torch.channels_last).to(dtype)
+    x = x.to(dtype).contiguous(memory_format=torch.channels_last)
     for i, (_, _, stride, padding) in enumerate(net.conv):
         filters = weights[f"conv{i}.weight"].flatten(0, 1).permute(0, 3, 1, 2)
         if i == 0:  # far fewer filters than pixels to scale

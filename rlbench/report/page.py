@@ -4,6 +4,7 @@ import base64
 import itertools
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ CURVE_TITLES = {
 _POINTS = 150
 _MOST_DRAWN = 100  # configurations in a plot of curves
 _MOST_ROWS = 500
+_READERS = 2  # decoding Parquet releases the GIL, and is about half of the work
 _GRIDS = ("maze", "cliff", "frozenlake")
 
 Plot = tuple[str, plots.Draw, str]
@@ -115,11 +117,14 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     table = ranking.table
     if len(table) > _MOST_DRAWN:
         table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
-    found = {
-        ranking.labels[place]: curves.summarise(folder, entry, collection.axis, _POINTS)
-        for place, number in table["configuration"].items()
-        for folder, entry in [collection.members[number]]
-    }
+
+    def summarise(number: int) -> dict[str, curves.Curve]:
+        folder, entry = collection.members[number]
+        return curves.summarise(folder, entry, collection.axis, _POINTS)
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        summaries = pool.map(summarise, table["configuration"].tolist())
+        found = dict(zip((ranking.labels[place] for place in table.index), summaries, strict=True))
     optima = table["optimum"].dropna().unique()
     for name, title in CURVE_TITLES.items():
         named = {label: each[name] for label, each in found.items() if name in each}

@@ -69,8 +69,14 @@ class Ranking:
         ]
         table = pd.DataFrame(rows)
         # A mean over survivors flatters, so configurations that lost trials rank below the rest.
+        # Of equal means, the quicker comes first.
         order = np.lexsort(
-            (-table["mean"].fillna(-np.inf), table["lost"] > 0, table["mean"].isna())
+            (
+                table["steps_to_threshold"].fillna(np.inf),
+                -table["mean"].round(9).fillna(-np.inf),
+                table["lost"] > 0,
+                table["mean"].isna(),
+            )
         )
         table = table.iloc[order].reset_index(drop=True)
         scores = self.scores.loc[table["configuration"]].to_numpy()

@@ -182,7 +182,8 @@ class Folder:
     def table(self, kind: str, trial: int) -> Columns:
         """A trial's `curves` or `tests`; empty if it has none yet."""
         try:
-            table = parquet.ParquetFile(self.file(kind, trial)).read(use_threads=False)
+            contents = pa.BufferReader(self.file(kind, trial).read_bytes())
+            table = parquet.ParquetFile(contents).read(use_threads=False)
         except FileNotFoundError:
             return {}
         return {

@@ -24,8 +24,8 @@ from rlbench.report import curves, statistics
 from rlbench.study.folder import Entry, Folder, Result
 from rlbench.tracking import store, without_password
 
-_ALL_POINTS = 5000  # shared among the configurations; MLflow takes 0.1 ms for each
-_FEWEST_POINTS, _MOST_POINTS = 40, 500
+_ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
+_FEWEST_POINTS, _MOST_POINTS = 25, 500
 _BATCH = 900
 
 
