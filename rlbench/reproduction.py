@@ -42,7 +42,7 @@ def reproduce(
                 _section(name, summaries[name], plans[name]["charts"], studies[-1], lines)
             )
     table = pd.DataFrame([row for section in sections for row in section["rows"]])
-    write_csv(home / "claims.csv", table)
+    write_csv(home / "claims.csv", table.drop(columns="measured"))
     page = TEMPLATES.get_template("reproduction.html").render(
         title="The papers' claims, measured", sections=sections, quick=quick
     )
