@@ -138,7 +138,7 @@ def test_each_budget_ends_training(train):
 
 
 def test_the_exact_return_is_what_gymnasium_pays(train):
-    study = train("env=taxi budget.episodes=700")
+    study = train("env=taxi budget.episodes=250")
     policy, env, returns = rlbench.load(study), gymnasium.make("Taxi-v4"), []
     for start in np.flatnonzero(env.unwrapped.initial_state_distrib):
         env.reset(seed=0)
