@@ -3,6 +3,8 @@
 import itertools
 import os
 import signal
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -162,6 +164,9 @@ class Faulty(Loop):
     def move(self, action):
         if self.fault == "raise":
             raise RuntimeError("the wheels came off")
+        if self.fault == "hang":
+            Path(f"hanging-{os.getpid()}").touch()
+            time.sleep(600)
         if self.fault == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
         return float("nan") if self.fault == "garbage" else 1.0, False

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,18 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(train, stopped, monkeypatch
         rlbench.resume(folder, ["checkpoint.every_seconds=1e-9"])
     assert (folder / "checkpoints" / "000000.npz").read_bytes() == before
     assert_same_study(rlbench.resume(folder), train("env=cartpole", SHORT))
+
+
+def test_ctrl_c_stops_workers_that_are_stuck():
+    line = "train env=gym env.id=probes:Faulty-v0 env.kwargs.fault=hang algo=q_learning seeds=2"
+    words = [sys.executable, "-m", "rlbench", *line.split(), "workers=2", "mlflow.enabled=false"]
+    process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    while process.poll() is None and len(list(Path().glob("hanging-*"))) < 2:
+        time.sleep(0.1)
+    os.killpg(process.pid, signal.SIGINT)
+    said = process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and "rlbench resume" in said.splitlines()[-1], said
+    assert "Traceback" not in said
 
 
 def test_a_folder_with_a_study_is_never_overwritten(train):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import gc
 import os
 import signal
 import threading
@@ -130,27 +131,32 @@ class _Process:
 
     def __init__(self) -> None:
         self.pool: Any = None
+        self._closing = threading.Lock()
 
     def run(self, job: Job, folder: Folder, board: Board) -> None:
         import loky
-        from loky.process_executor import BrokenProcessPool
+        from loky.process_executor import BrokenProcessPool, ShutdownExecutorError
 
         self.pool = self.pool or loky.ProcessPoolExecutor(
             1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
         )
+        if os.name == "posix":  # inherited, so that a worker is deaf to Ctrl-C from its start
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         env = job.trials[0].design.config.env
         spec = gymnasium.registry.get(env.id) if isinstance(env, schema.Gym) else None
         try:
             self.pool.submit(_run_registered, spec, job, folder, board).result()
-        except BrokenProcessPool as error:
+        except (BrokenProcessPool, ShutdownExecutorError) as error:
             self.close()
             if not board.stopping:
                 _fail(job, folder, board, error)
 
     def close(self) -> None:
-        if self.pool is not None:
-            self.pool.shutdown(kill_workers=True)
-        self.pool = None
+        with self._closing:
+            if self.pool is not None:
+                self.pool.shutdown(kill_workers=True)
+                self.pool = None
+                gc.collect()  # frees the pool's semaphores, which would be reported as leaked
 
 
 def _run_registered(spec: Any, job: Job, folder: Folder, board: Board) -> None:
