@@ -115,7 +115,9 @@ class Training:
     def _collect_episodes(self) -> None:
         for t, count in enumerate(self.records["logged"].tolist()):
             if count:
-                self.histories[t].episodes.append(self.parts.block.log[t, :count].copy())
+                # NumPy copies records field by field, and bytes far faster.
+                rows = self.parts.block.log[t, :count].view(np.uint8).copy()
+                self.histories[t].episodes.append(rows.view(EPISODE))
         self.records["logged"] = 0
 
     def _attend(self) -> None:

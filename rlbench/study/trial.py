@@ -35,7 +35,9 @@ class History:
 
     def all_episodes(self) -> Array:
         if len(self.episodes) > 1:
-            self.episodes = [np.concatenate(self.episodes, dtype=EPISODE)]
+            self.episodes = [
+                np.concatenate([rows.view(np.uint8) for rows in self.episodes]).view(EPISODE)
+            ]
         return self.episodes[0]
 
 

@@ -140,8 +140,6 @@ class _Process:
         self.pool = self.pool or loky.ProcessPoolExecutor(
             1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
         )
-        if os.name == "posix":  # inherited, so that a worker is deaf to Ctrl-C from its start
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         env = job.trials[0].design.config.env
         spec = gymnasium.registry.get(env.id) if isinstance(env, schema.Gym) else None
         try:
