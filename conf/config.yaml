@@ -22,7 +22,7 @@ eval:
   epsilon: 0.0  # chance of a random action in tests
   keep: last  # the weights to keep: last, or best in the tests during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
-  metric: eval_return  # what to rank by; interim_return and train_return reward quick learning
+  metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; eval_efficiency is env=fruit's
 
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration

@@ -32,3 +32,5 @@ __all__ = [
 
 gymnasium.register("rlbench/Maze-v0", "rlbench.registered:maze")
 gymnasium.register("rlbench/Snake-v0", "rlbench.registered:snake")
+gymnasium.register("rlbench/Fruit-v0", "rlbench.registered:fruit")
+gymnasium.register("rlbench/MsPacmanObjects-v0", "rlbench.registered:pacman")

@@ -176,7 +176,8 @@ def _evaluate(options: argparse.Namespace) -> None:
 def _play(options: argparse.Namespace) -> None:
     video = api.play(options.folder, options.out, options.trial, options.seed, options.max_steps)
     cut = "" if video.is_whole else " (cut off by --max-steps)"
-    print(f"{video.path}: {video.steps} steps, score {video.score:g}{cut}")
+    sees = f"; it sees {video.sees}, not pixels" if video.sees else ""
+    print(f"{video.path}: {video.steps} steps, score {video.score:g}{cut}{sees}")
 
 
 def _reproduce(options: argparse.Namespace) -> int:

@@ -85,7 +85,9 @@ def print_rankings(rankings: Sequence["Ranking"]) -> None:
 def print_scores(results: "pd.DataFrame") -> None:
     from rlbench.report.ranking import number
 
-    scores = results.filter(regex="^(trial|seed|status)$|^eval_|^optimal").dropna(axis=1, how="all")
+    scores = results.filter(regex="^(trial|seed|status|sees)$|^eval_|^optimal").dropna(
+        axis=1, how="all"
+    )
     print_table(
         {
             name: [number(v) if isinstance(v, float) else str(v) for v in column]

@@ -2,6 +2,12 @@ import numpy as np
 import pandas as pd
 
 import rlbench
+from rlbench.config.catalogue import Catalogue
+from rlbench.config.sweep import expand
+
+
+def config_of(line):
+    return expand(line.split(), Catalogue())[0].config
 
 
 def weights(study, trial=0):

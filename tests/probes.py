@@ -184,3 +184,13 @@ class Unrepeatable(Probe):
 
     def move(self, action):
         return 1.0, False
+
+
+@register(5)
+class Split(Probe):
+    """Pays 1 in the first part for action 0, and 3 in the second for action 1."""
+
+    reward_space = spaces.Box(0, 3, (2,))
+
+    def move(self, action):
+        return np.array([1.0 - action, 3.0 * action]), False

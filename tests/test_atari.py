@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-from helpers import curves, weights
+from helpers import config_of, curves, weights
 
 import rlbench
-from rlbench.config.catalogue import Catalogue
-from rlbench.config.sweep import expand
 from rlbench.core import loop
 from rlbench.core.state import FAILED, LIFE_LOST
 from rlbench.envs.task import Use
@@ -18,12 +16,12 @@ TINY = (
 
 
 def designed(line):
-    return design(expand(line.split(), Catalogue())[0].config)
+    return design(config_of(line))
 
 
 def test_a_game_is_whole_raw_and_four_frames_a_step():
     checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
-    world = make_world(checked.encoding, checked.actions, checked.net, 1, 1)
+    world = make_world(checked.encoding, checked.actions, checked.heads, 1, 1)
     env = checked.task.make(world, Use(checked.encoding))
     lane = world.lanes[0, 0]
     rng = np.random.default_rng(0)

@@ -60,6 +60,8 @@ def test_sampling_follows_gymnasiums_table():
     ("name", "options"),
     [
         ("Maze", {}),
+        ("MsPacmanObjects", {}),
+        *(("Fruit", {"size": 5, "observation": o}) for o in ("state", "sites", "features")),
         ("Maze", {"size": 9, "slip": 0.1}),
         *(("Snake", {"size": 6, "observation": o}) for o in snake.OBSERVATIONS),
     ],

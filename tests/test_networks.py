@@ -44,7 +44,9 @@ def reference(net, first):
 
 
 def setting(net, rows, count=1):
-    world = make_world(Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net, count, 1)
+    world = make_world(
+        Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net.heads, count, 1
+    )
     trials = np.zeros(count, TRIAL)
     trials[["alpha", "adam_epsilon", "huber_delta", "max_gradient_norm", "learning"]] = (
         0.01,

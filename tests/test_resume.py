@@ -46,6 +46,8 @@ def stopped(train, monkeypatch):
     [
         "env=taxi algo=sarsa",
         "env=taxi algo=double_q",
+        "env=fruit",
+        "env=mspacman algo=hra algo.envs=2 env.sticky_actions=0.25 env.max_steps=150 seeds=1",
         "env=cartpole algo.buffer_size=700 algo.target_sync=7 algo.target_sync_unit=episodes",
         "env=cartpole algo=rainbow algo.train_every=8 algo.envs=3",
         "env=cartpole algo=pqn algo.envs=4",
@@ -53,10 +55,10 @@ def stopped(train, monkeypatch):
     ],
 )
 def test_a_resumed_study_is_the_one_that_never_stopped(train, stopped, learner):
-    folder = stopped(learner, SHORT)
+    folder = stopped(SHORT, learner)
     assert (folder / "checkpoints" / "000000.npz").exists()
     assert "stopped" in (folder / "results.csv").read_text()
-    assert_same_study(rlbench.resume(folder), train(learner, SHORT))
+    assert_same_study(rlbench.resume(folder), train(SHORT, learner))
 
 
 @pytest.mark.parametrize("seconds", [-1, 1e9], ids=["from the last checkpoint", "afresh"])

@@ -11,3 +11,4 @@ sticky_actions: 0.25  # the chance that a frame repeats the previous action
 noop_max: 30  # a game starts with up to this many idle frames
 life_ends_episode: true  # for learning only; scores are always of whole games
 max_steps: 27000  # a game's time limit
+observation: pixels  # or objects, read from MsPacman's memory, for algo=hra

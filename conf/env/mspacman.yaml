@@ -1,4 +1,4 @@
-# MsPacman from pixels
+# MsPacman, from pixels; algo=hra sees objects instead
 defaults:
   - atari
   - _self_

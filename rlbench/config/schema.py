@@ -1,4 +1,7 @@
-"""What each config key may hold. The values and their meanings are in conf/."""
+"""What each config key may hold. The values and their meanings are in conf/.
+
+A key with a default here is one that studies already stored may lack.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -97,6 +100,22 @@ class Snake(Section):
     slip: Share
 
 
+class Fruit(Section):
+    name: Literal["fruit"]
+    size: Annotated[int, Field(ge=2, le=64)]
+    sites: Annotated[int, Field(ge=1, le=12)]
+    fruits: Annotated[int, Field(ge=1, le=12)]
+    seed: Whole
+    observation: Literal["sites", "state", "features"]
+    max_steps: Count
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if not self.fruits <= self.sites < self.size**2:
+            raise ValueError("each fruit needs a site, and the player a cell that isn't one")
+        return self
+
+
 class Bias(Section):
     name: Literal["bias"]
     actions: Annotated[int, Field(ge=2, le=1000, multiple_of=2)]
@@ -112,6 +131,7 @@ class Atari(Section):
     noop_max: Whole
     life_ends_episode: bool
     max_steps: Annotated[int, Field(ge=1, le=10_000_000)]
+    observation: Literal["pixels", "objects"] = "pixels"
 
 
 class Gym(Section):
@@ -179,6 +199,29 @@ class Tabular(Learner):
     family: Literal["table"]
     alpha: Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
     initial_value: Number | Literal["optimistic"]
+
+
+class Objects(Section):
+    replays: Count
+    pellet: Number
+    power_pellet: Number
+    fruit: Number
+    edible_ghost: Number
+    novelty: Number
+    ghost: Number
+    room: Number
+    margin: Number
+    ghost_pace: Positive
+    last_steps: Whole
+
+
+class Hybrid(Learner):
+    family: Literal["hybrid"]
+    rule: Literal["max", "sarsa", "expected", "mean", "own"]  # type: ignore[assignment]
+    alpha: Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
+    focus: bool
+    envs: Annotated[int, Field(ge=1, le=1024)]
+    objects: Objects
 
 
 class Network(Learner):
@@ -265,7 +308,7 @@ class Evaluation(Section):
     epsilon: Share
     keep: Literal["last", "best"]
     threshold: Number | None
-    metric: Literal["eval_return", "interim_return", "train_return"]
+    metric: Literal["eval_return", "interim_return", "train_return", "eval_efficiency"]
 
 
 class Checkpoint(Section):
@@ -302,10 +345,12 @@ class Reproduction(Section):
 
 
 Env = Annotated[
-    Maze | Taxi | Cliff | FrozenLake | CartPole | Snake | Bias | Atari | Gym,
+    Maze | Taxi | Cliff | FrozenLake | CartPole | Snake | Fruit | Bias | Atari | Gym,
     Field(discriminator="name"),
 ]
-Algo = Annotated[Planner | Baseline | Tabular | Replaying | Parallel, Field(discriminator="family")]
+Algo = Annotated[
+    Planner | Baseline | Tabular | Hybrid | Replaying | Parallel, Field(discriminator="family")
+]
 
 
 class Config(Section):

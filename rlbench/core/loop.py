@@ -220,12 +220,14 @@ def _build_targets(block: Block, batch: Batch) -> None:
         trial = block.trials[t]
         if not trial.learning:
             continue
+        rule, epsilon = trial.rule, trial.epsilon
         for i in range(size(batch.size)):
             sample, target = batch.samples[t, i], batch.target[t, i]
-            sample.next_action = next_action(shape, trial, batch.online[t, i], target)
+            sample.next_action = action = next_action(shape, trial, batch.online[t, i], target)
+            reward, discount = sample.reward, sample.discount  # as locals, so that this vectorises
             for head in range(size(shape.heads)):
-                future = next_value(shape, trial, target, sample.next_action, head)
-                batch.targets[t, i, head] = sample.reward + sample.discount * future
+                future = next_value(shape, rule, epsilon, target, action, head)
+                batch.targets[t, i, head] = reward + discount * future
 
 
 @compiled

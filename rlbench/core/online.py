@@ -1,4 +1,4 @@
-"""Memories without replay: the latest transition, and a rollout with λ-returns."""
+"""Memories without replay: the latest transition, whole or in parts, and a rollout's λ-returns."""
 
 from typing import NamedTuple
 
@@ -50,6 +50,47 @@ class Latest(NamedTuple):
             if block.trials[t].learning and block.trials[t].rule == SARSA:
                 for e in range(size(self.batch.size)):
                     block.world.lanes[t, e].promised = self.batch.samples[t, e].next_action
+
+
+@part
+class Divided(NamedTuple):
+    """The latest transition, with a part of its reward for each head (van Seijen et al., 2017)."""
+
+    latest: Latest
+    batch: Batch
+    next_observations: Array
+    parts: Array  # [trial, lane, head], which the environment fills
+
+    @classmethod
+    def of(cls, world: World, parts: Array) -> "Divided":
+        latest = Latest.of(world)
+        return cls(latest, *latest, parts)
+
+    @compiled
+    def add(self, block: Block) -> None:
+        pass
+
+    @compiled
+    def draw(self, block: Block) -> None:
+        """The heads share equally whatever a reward scheme adds."""
+        self.latest.draw(block)
+        for t in range(size(block.world.shape.trials)):
+            for e in range(size(self.batch.size)):
+                lane = block.world.lanes[t, e]
+                share = (lane.shaped - lane.reward) / size(block.world.shape.heads)
+                self.batch.samples[t, e].reward = share
+
+    @hybrid
+    def teach(self, block: Block, q: QFunction) -> None:
+        self.divide(block)
+        self.latest.teach(block, q)
+
+    @compiled
+    def divide(self, block: Block) -> None:
+        for t in range(size(block.world.shape.trials)):
+            for e in range(size(self.batch.size)):
+                for head in range(size(block.world.shape.heads)):
+                    self.batch.targets[t, e, head] += self.parts[t, e, head]
 
 
 @part

@@ -6,8 +6,8 @@ from rlbench.core.jit import Array, Record, compiled, size
 from rlbench.core.random import below, uniform
 from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
-RULES = ("max", "double", "sarsa", "expected", "mean")
-MAX, DOUBLE, SARSA, EXPECTED, MEAN = range(len(RULES))
+RULES = ("max", "double", "sarsa", "expected", "mean", "own")
+MAX, DOUBLE, SARSA, EXPECTED, MEAN, OWN = range(len(RULES))
 
 
 @compiled
@@ -96,19 +96,24 @@ def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> in
         return greedy(shape, online)
     if trial.rule == SARSA:
         return epsilon_greedy(shape, target, trial.epsilon, trial)
-    return greedy(shape, target)
+    return 0 if trial.rule == MEAN or trial.rule == OWN else greedy(shape, target)
 
 
 @compiled
-def next_value(shape: Shape, trial: Record, target: Array, action: int, head: int) -> float:
+def next_value(
+    shape: Shape, rule: int, epsilon: float, target: Array, action: int, head: int
+) -> float:
     """What the rule expects from the next state.
 
     expected: van Seijen et al., 2009. mean, the value of random play: van Seijen et al., 2017.
+    own, where each head takes the action that is best for itself: Laroche et al., 2017.
     """
-    if trial.rule != EXPECTED and trial.rule != MEAN:
+    if rule < EXPECTED:
         return target[action, head]
-    total = 0.0
+    total, most = 0.0, target[0, head]
     for other in range(size(shape.actions)):
-        total += target[other, head]
-    explored = trial.epsilon if trial.rule == EXPECTED else 1.0
+        total, most = total + target[other, head], max(most, target[other, head])
+    if rule == OWN:
+        return most
+    explored = epsilon if rule == EXPECTED else 1.0
     return (1 - explored) * target[action, head] + explored * total / size(shape.actions)

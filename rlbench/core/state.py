@@ -14,8 +14,8 @@ NEVER = 2**62
 # at TRUNCATED, the environment starts again.
 RUNNING, TRUNCATED, LIFE_LOST, SUCCEEDED, FAILED = range(5)
 
-# Which weights a Q-function answers from.
-ACTING, ONLINE, TARGET = range(3)
+# What a Q-function is asked for: values to act on, in a test or in training, or to learn from.
+TESTING, ACTING, ONLINE, TARGET = range(4)
 
 
 def record(**fields: object) -> np.dtype:

@@ -6,7 +6,7 @@ from rlbench.core.jit import Array, compiled, hybrid, size
 from rlbench.core.loop import Environment, QFunction, follow
 from rlbench.core.random import below, uniform
 from rlbench.core.rules import greedy, is_over
-from rlbench.core.state import ACTING, LIFE_LOST, TRUNCATED, World, record
+from rlbench.core.state import LIFE_LOST, TESTING, TRUNCATED, World, record
 
 TALLY = record(
     rng="u8",
@@ -26,7 +26,7 @@ def play(
 ) -> bool:
     """Plays on for up to `iterations` steps, and says whether every lane has met its quota."""
     for _ in range(iterations):
-        q.values(world.shape, world.observations, world.shape.lanes, ACTING, world.values)
+        q.values(world.shape, world.observations, world.shape.lanes, TESTING, world.values)
         if not _choose_actions(world, tallies):
             return True
         env.step(world)

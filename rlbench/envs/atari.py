@@ -128,7 +128,11 @@ class Cabinet(gymnasium.Env[Array, int]):
         return self.stack, float(rewards[0]), bool(ended[0]), bool(cut[0]), {}
 
     def render(self) -> Any:
-        return self.picture[0, 0].repeat(2, axis=1).repeat(2, axis=0)
+        return enlarged(self.picture[0, 0])
+
+
+def enlarged(screen: Array) -> Array:
+    return screen.repeat(2, axis=1).repeat(2, axis=0)
 
 
 def _fill(stacks: Array, frames: Array) -> None:

@@ -1,4 +1,7 @@
-"""Any Gymnasium environment with discrete actions, one copy in each lane."""
+"""Any Gymnasium environment with discrete actions, one copy in each lane.
+
+One with a `reward_space` pays a vector of parts, as in MO-Gymnasium. Its score is their sum.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +16,16 @@ from rlbench.envs.spaces import Encoding
 MakeEnv = Callable[[], gymnasium.Env[Any, Any]]
 
 
+def part_count(env: gymnasium.Env[Any, Any]) -> int:
+    has_parts = env.has_wrapper_attr("reward_space")
+    return gymnasium.spaces.flatdim(env.get_wrapper_attr("reward_space")) if has_parts else 0
+
+
 class _Lane:
     """Every episode has a seed of its own, so its seed and actions are enough to restore it."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], encoding: Encoding) -> None:
-        self.env, self.encode = env, encoding.encode
+    def __init__(self, env: gymnasium.Env[Any, Any], encoding: Encoding, parts: Array) -> None:
+        self.env, self.encode, self.parts = env, encoding.encode, parts
         self.first_action = int(env.action_space.start)  # type: ignore[attr-defined]
         self.seed = 0
         self.actions: list[int] = []
@@ -29,6 +37,9 @@ class _Lane:
     def move(self, action: int) -> tuple[Array | int, float, bool, bool]:
         self.actions.append(action)
         observation, reward, terminated, truncated, _ = self.env.step(action + self.first_action)
+        if len(self.parts):
+            self.parts[:] = reward
+            reward = self.parts.sum()
         return self.encode(observation), float(reward), terminated, truncated
 
 
@@ -36,7 +47,9 @@ class GymLanes(Foreign):
     def __init__(self, make: MakeEnv, encoding: Encoding, ending: int, world: World) -> None:
         """`ending` says whether this environment terminates in success or in failure."""
         self.ending = ending
-        self.copies = {at: _Lane(make(), encoding) for at in np.ndindex(world.lanes.shape)}
+        envs = {at: make() for at in np.ndindex(world.lanes.shape)}
+        self._parts = np.zeros((*world.lanes.shape, part_count(envs[0, 0])))
+        self.copies = {at: _Lane(env, encoding, self._parts[at]) for at, env in envs.items()}
         fields = ("active", "action", "reward", "ending", "age")
         self.columns = [world.lanes[field] for field in fields]
 
@@ -61,6 +74,9 @@ class GymLanes(Foreign):
 
     def wait(self, world: World) -> None:
         pass
+
+    def parts(self) -> Array:
+        return self._parts
 
     def close(self) -> None:
         for lane in self.copies.values():

@@ -16,7 +16,10 @@ class Dynamics(Protocol):
     def start(self, lane: Record, state: Array, observation: Array) -> None: ...
 
     def move(self, lane: Record, state: Array, observation: Array) -> None:
-        """Plays `lane.action`, and sets the lane's `reward` and `ending`."""
+        """Plays `lane.action`, and sets the lane's `reward` and `ending`.
+
+        A reward that comes in parts is also left in `state[1:]`, which `start` mustn't touch.
+        """
 
 
 @part
@@ -56,6 +59,9 @@ class Simulator(NamedTuple):
     @compiled
     def wait(self, world: World) -> None:
         pass
+
+    def parts(self) -> Array:
+        return self.states[..., 1:]
 
     def close(self) -> None:
         pass

@@ -20,7 +20,8 @@ class SingleEnv(gymnasium.Env[Any, int]):
         self.task, self.render_mode = task, render_mode
         self._dynamics = task.dynamics
         self._state = task.dynamics.blank_state()
-        self._encoding = Encoding(task.observations, tabular=False)
+        by_head = isinstance(task.observations, gymnasium.spaces.MultiDiscrete)
+        self._encoding = Encoding(task.observations, by_head, by_head=by_head)
         self._lanes = np.zeros(1, LANE)
         self._observation: Array = np.zeros(self._encoding.features, self._encoding.dtype)
 
@@ -42,9 +43,10 @@ class SingleEnv(gymnasium.Env[Any, int]):
         return self._observe(), float(lane["reward"]), ended, cut, {}
 
     def _observe(self) -> Any:
-        if self._encoding.is_index:
+        if isinstance(self.observation_space, gymnasium.spaces.Discrete):
             return int(self._observation[0])
-        return self._observation.reshape(self.observation_space.shape or ()).copy()
+        space = self.observation_space
+        return self._observation.reshape(space.shape or ()).astype(space.dtype)
 
     def render(self) -> Any:
         return self.task.paint(self._state) if self.render_mode and self.task.paint else None

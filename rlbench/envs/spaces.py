@@ -21,6 +21,7 @@ class Encoding:
     space: Space
     tabular: bool
     rescale: bool = False  # map each bounded feature of a vector onto [−1, 1]
+    by_head: bool = False  # each entry of a MultiDiscrete space is a state, for a head of its own
 
     @cached_property
     def is_index(self) -> bool:
@@ -41,6 +42,8 @@ class Encoding:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """(states,), (channels, height, width) or (features,)."""
+        if self.by_head:
+            return (max(self._choices[0]),)
         if self.is_index:
             return (state_count(self.space) or 0,)
         if self.is_image:
@@ -50,7 +53,13 @@ class Encoding:
 
     @property
     def features(self) -> int:
+        if self.by_head:
+            return len(self._choices[0])
         return 1 if self.is_index else math.prod(self.shape)
+
+    @cached_property
+    def _choices(self) -> tuple[list[int], list[int]]:
+        return _digits(self.space) or ([], [])
 
     @property
     def dtype(self) -> type[np.generic]:
@@ -63,6 +72,10 @@ class Encoding:
         return 1 / float(np.max(getattr(self.space, "high", 1))) if self.dtype == np.uint8 else 1.0
 
     def encode(self, observation: Any) -> Array | int:
+        if self.by_head:
+            if not self.space.contains(np.asarray(observation, self.space.dtype)):
+                raise ValueError(f"the observation {observation} is outside {self.space}")
+            return np.ravel(observation) - self._choices[1]
         if self.is_index:
             return _state_number(self.space, observation)
         if self.is_image:

@@ -14,6 +14,11 @@ from rlbench.envs.simulator import Dynamics, Simulator
 from rlbench.envs.spaces import Encoding, Space
 
 
+class PaysInParts(Protocol):
+    def parts(self) -> Array:
+        """A lasting view of each lane's latest reward, indexed [trial, lane, part]."""
+
+
 class Lanes(Environment, Protocol):
     def close(self) -> None: ...
 
@@ -37,9 +42,13 @@ class Task:
     max_steps: int
     make: Callable[[World, Use], Lanes]
     dynamics: Dynamics | None = None  # set if the environment is compiled
+    model: Model | None = None  # set if observations are its states
     threshold: float | None = None  # the return that counts as solving it
     has_own_limit: bool = True  # if not, `max_steps` is a cap that we added
     has_lives: bool = False
+    parts: int = 0  # of the reward, if it comes in parts
+    shortest: float | None = None  # the least mean length, where all that matters is to be quick
+    sees: str | None = None  # what the agent is given that others in this game aren't
     frame_stack: int = 1
     test_lanes: int = 128
     paint: Callable[[Array], Array] | None = None  # from a compiled state to an RGB image
@@ -58,8 +67,6 @@ class Task:
     @classmethod
     def finite(cls, model: Model, max_steps: int, **facts: Any) -> "Task":
         states, actions, _ = model.outcomes.shape
-        return cls.simulated(model, spaces.Discrete(states), actions, max_steps, **facts)
-
-    @property
-    def model(self) -> Model | None:
-        return self.dynamics if isinstance(self.dynamics, Model) else None
+        return cls.simulated(
+            model, spaces.Discrete(states), actions, max_steps, model=model, **facts
+        )

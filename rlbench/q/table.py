@@ -66,7 +66,7 @@ class TwinTables(NamedTuple):
                 state = observations[t, i, 0]
                 for action in range(size(shape.actions)):
                     value = self.tables[t, chosen, state, action]
-                    if weights == ACTING:
+                    if weights <= ACTING:
                         value = (value + self.tables[t, 1 - chosen, state, action]) / 2
                     out[t, i, action, 0] = value
 
@@ -86,3 +86,45 @@ class TwinTables(NamedTuple):
 
     def state(self, t: int) -> dict[str, Array]:
         return {"tables": self.tables[t], "online": self.online[t : t + 1]}
+
+
+@part
+class Heads(NamedTuple):
+    """A table for each part of the reward. An observation is one state, or one for each head."""
+
+    table: Array  # [trial, state, action, head]
+
+    @compiled
+    def values(
+        self, shape: Shape, observations: Array, count: Extent, weights: int, out: Array
+    ) -> None:
+        for t in range(size(shape.trials)):
+            for i in range(size(count)):
+                for head in range(size(shape.heads)):
+                    state = observations[t, i, min(head, size(shape.features) - 1)]
+                    for action in range(size(shape.actions)):
+                        out[t, i, action, head] = self.table[t, state, action, head]
+
+    @compiled
+    def fit(self, block: Block, observations: Array, batch: Batch) -> None:
+        shape = block.world.shape
+        for t in range(size(shape.trials)):
+            trial, total = block.trials[t], 0.0
+            for i in range(size(batch.size) if trial.learning else 0):
+                for head in range(size(shape.heads)):
+                    state = observations[t, i, min(head, size(shape.features) - 1)]
+                    entries = self.table[t, state, batch.samples[t, i].action]
+                    error = batch.targets[t, i, head] - entries[head]
+                    entries[head] += trial.alpha * error
+                    total += error * error
+            trial.loss = total / size(batch.size)
+
+    @compiled
+    def sync(self, block: Block) -> None:
+        pass
+
+    def export(self, t: int) -> dict[str, Array]:
+        return {"table": self.table[t].copy()}
+
+    def state(self, t: int) -> dict[str, Array]:
+        return {"table": self.table[t]}

@@ -73,7 +73,7 @@ def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, A
         figures = []
         for name, draw, caption in wanted:
             stem = re.sub(r"[^\w.-]+", "_", f"{ranking.title} {name}".strip())[-200:]
-            figures.append((embed(plots.save(draw, out / stem)), name, caption))
+            figures.append((embed(plots.save(draw, out / stem, ranking.title)), name, caption))
         return figures
 
     columns = display_columns(ranking)

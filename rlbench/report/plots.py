@@ -38,11 +38,12 @@ _STYLE: Any = {
 Draw = Callable[[Axes], None]
 
 
-def save(draw: Draw, stem: Path) -> str:
+def save(draw: Draw, stem: Path, corner: str = "") -> str:
     """Writes a PNG and an SVG, and returns the SVG."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(6, 3.8))
         draw(figure.add_axes((0.12, 0.13, 0.85, 0.78)))
+        figure.text(0.99, 0.99, _shorten(corner), ha="right", va="top", size=7, color="#555555")
         with atomic(stem.with_name(f"{stem.name}.png")) as file:
             figure.savefig(file, format="png", dpi=130, pil_kwargs={"compress_level": 3})
         svg = io.BytesIO()

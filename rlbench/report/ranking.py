@@ -18,6 +18,7 @@ MEASURES = {
     "eval_return": "final return",
     "interim_return": "mean test return during training",
     "train_return": "mean training return",
+    "eval_efficiency": "efficiency (the shortest tour's length over its own)",
 }
 
 _OUTCOMES = [
@@ -270,14 +271,15 @@ def rank(results: pd.DataFrame, keys: Sequence[str], metric: str = "eval_return"
     )
     tasks = [k for k in keys if k in TASK_KEYS]
     others = [k for k in keys if k not in TASK_KEYS]
-    if not tasks:
-        return [Ranking(results, others, "", metric)]
-    return [
-        Ranking(
-            trials, others, " ".join(f"{k}={v}" for k, v in zip(tasks, values, strict=True)), metric
-        )
-        for values, trials in results.groupby(tasks, sort=False)
-    ]
+    rankings = []
+    # An agent that is handed the game's objects isn't playing the same game as one that isn't.
+    sight = results.get("sees", pd.Series("", results.index)).fillna("")
+    for (*values, sees), trials in results.groupby([*tasks, sight], sort=False):
+        words = [f"{k}={v}" for k, v in zip(tasks, values, strict=True)]
+        title = " ".join([*words, f"sees {sees}, not pixels"] if sees else words)
+        lacks_it = metric == "eval_efficiency" and trials.filter([metric]).isna().all(axis=None)
+        rankings.append(Ranking(trials, others, title, "eval_return" if lacks_it else metric))
+    return rankings
 
 
 def combined(rankings: Sequence[Ranking]) -> pd.DataFrame:

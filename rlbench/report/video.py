@@ -28,6 +28,7 @@ class Recording(NamedTuple):
     steps: int
     score: float
     is_whole: bool
+    sees: str | None = None
 
 
 def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: int) -> Recording:
@@ -37,23 +38,23 @@ def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: in
         raise UserError(f"--seed {seed}: a seed is 0 or more.")
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
-    steps, score, is_over = 0, 0.0, False
+    steps, score, is_over, sees = 0, 0.0, False, task_for(env).sees
 
     def frames(stage: gymnasium.Env[Any, Any]) -> Iterator[Image.Image]:
         nonlocal steps, score, is_over
         observation, _ = stage.reset(seed=int(seeds(seed, Purpose.VIDEO)[0] >> np.uint64(33)))
-        yield _captioned(stage.render(), steps, score)
+        yield _captioned(stage.render(), steps, score, sees)
         while not is_over and steps < max_steps:
             observation, reward, ended, cut, _ = stage.step(policy.act(observation))
-            steps, score = steps + 1, score + float(reward)
+            steps, score = steps + 1, score + float(np.sum(reward))  # type: ignore[call-overload]
             is_over = ended or cut or steps == task_for(env).max_steps
-            yield _captioned(stage.render(), steps, score)
+            yield _captioned(stage.render(), steps, score, sees)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with _stage(env) as stage:
         write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
         write(frames(stage), path, stage.metadata.get("render_fps", 30))
-    return Recording(path, steps, score, is_over)
+    return Recording(path, steps, score, is_over, sees)
 
 
 def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
@@ -72,6 +73,10 @@ def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
             return make("FrozenLake-v1", -1, **lake, render_mode="rgb_array")
         case schema.CartPole():
             return make("CartPole-v1", -1, render_mode="rgb_array")
+        case schema.Atari(observation="objects"):
+            from rlbench.envs.pacman import Pacman
+
+            return Pacman(atari_game(env), "rgb_array")
         case schema.Atari():
             from rlbench.envs.atari import Cabinet
 
@@ -86,7 +91,7 @@ def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
     return SingleEnv(task_for(env), "rgb_array")
 
 
-def _captioned(picture: Any, steps: int, score: float) -> Image.Image:
+def _captioned(picture: Any, steps: int, score: float, sees: str | None) -> Image.Image:
     """The caption also keeps a GIF from merging steps that look alike."""
     if picture is None:
         raise UserError("This environment draws no pictures, so it can't be recorded.")
@@ -94,7 +99,8 @@ def _captioned(picture: Any, steps: int, score: float) -> Image.Image:
     border = (0, 0, width % 2, _CAPTION_HEIGHT + height % 2)  # MP4 needs even sides
     image = ImageOps.expand(Image.fromarray(picture), border, "white")
     font = ImageFont.load_default(13)
-    ImageDraw.Draw(image).text((4, height + 3), f"step {steps}   score {score:g}", "black", font)
+    text = f"step {steps}   score {score:g}{f'   sees {sees}, not pixels' if sees else ''}"
+    ImageDraw.Draw(image).text((4, height + 3), text, "black", font)
     return image
 
 

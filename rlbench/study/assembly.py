@@ -1,22 +1,25 @@
 """Puts the parts of a block together: world, Q-function and memory."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from rlbench.config import schema
 from rlbench.core.jit import extent, fixed
 from rlbench.core.loop import Memory, QFunction
-from rlbench.core.online import Latest, Rollout
+from rlbench.core.online import Divided, Latest, Rollout
 from rlbench.core.random import Purpose, seeds
 from rlbench.core.replay import SAMPLINGS, ForeignReplay, HostStore, Ledger, Replay
 from rlbench.core.state import Shape, World, new_batch, new_observations, new_world
 from rlbench.envs.grid import BONUS
 from rlbench.envs.spaces import Encoding
+from rlbench.envs.task import Lanes, PaysInParts
 from rlbench.q.architecture import Architecture, Weights
+from rlbench.q.atlas import HEADS, Moves
 from rlbench.q.mlp import Mlp
-from rlbench.q.table import Table, TwinTables
+from rlbench.q.positions import Positions
+from rlbench.q.table import Heads, Table, TwinTables
 from rlbench.study.design import Design
 
 
@@ -28,14 +31,11 @@ class StoredQ(QFunction, Protocol):
         """Writable views of everything that the trial's training has changed."""
 
 
-def make_world(
-    encoding: Encoding, actions: int, net: Architecture | None, trials: int, lanes: int
-) -> World:
+def make_world(encoding: Encoding, actions: int, heads: int, trials: int, lanes: int) -> World:
     # A table's step is so short that a loop over a run-time number of actions would dominate it.
-    choices = fixed(actions) if net is None and actions <= 8 else actions
-    heads = extent(net.heads if net else 1)
-    shape = Shape(extent(trials), extent(lanes), extent(encoding.features), choices, heads)
-    world = new_world(shape, encoding.dtype, np.float64 if net is None else np.float32)
+    choices = fixed(actions) if actions <= 8 and (encoding.tabular or heads == HEADS) else actions
+    shape = Shape(extent(trials), extent(lanes), extent(encoding.features), choices, extent(heads))
+    world = new_world(shape, encoding.dtype, np.float64 if encoding.tabular else np.float32)
     world.lanes["promised"] = -1
     return world
 
@@ -49,8 +49,11 @@ def q_from_weights(
     has_target: bool = False,
     mixed_precision: bool = False,
 ) -> StoredQ:
+    if "cell_of" in weights[0]:
+        return Positions.restored(weights[0])
     if net is None:
-        return Table(np.stack([trial["table"] for trial in weights]))
+        tables = np.stack([trial["table"] for trial in weights])
+        return Heads(tables) if tables.ndim == 4 else Table(tables)
     if backend == "compiled":
         return Mlp.of(net, weights, rows, has_target)
     from rlbench.q.torch_population import Population
@@ -61,6 +64,10 @@ def q_from_weights(
 def make_q(designs: Sequence[Design], trial_seeds: Sequence[int], device: str) -> StoredQ:
     first = designs[0]
     algo, net = first.config.algo, first.net
+    if isinstance(algo, schema.Hybrid):
+        if first.encoding.tabular:
+            return Heads(np.zeros((1, *first.encoding.shape, first.actions, first.heads)))
+        return Positions.of(algo.objects.model_dump() | {"gamma": algo.gamma})
     if isinstance(algo, schema.Tabular):
         table = np.full((1, *first.encoding.shape, first.actions), _initial_value(first, algo))
         if algo.rule == "double":
@@ -85,8 +92,12 @@ def _initial_value(design: Design, algo: schema.Tabular) -> float:
     return shaped(env.rewards.goal) + shaped(env.rewards.bonus) * np.sum(design.task.grid == BONUS)
 
 
-def make_memory(design: Design, world: World, store_device: str) -> Memory:
+def make_memory(design: Design, world: World, env: Lanes, q: StoredQ, store_device: str) -> Memory:
     algo = design.config.algo
+    if isinstance(algo, schema.Hybrid):
+        if isinstance(q, Positions):
+            return Moves.of(q.atlas, world, algo.objects.replays)
+        return Divided.of(world, cast(PaysInParts, env).parts())
     if isinstance(algo, schema.Parallel):
         return Rollout.of(world, algo.rollout, algo.batch_size, algo.epochs)
     if not isinstance(algo, schema.Replaying):

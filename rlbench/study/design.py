@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from gymnasium import spaces
+
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.core.replay import SLOT, ring_length
 from rlbench.envs.spaces import Encoding, state_count
 from rlbench.envs.task import Task
 from rlbench.errors import UserError
+from rlbench.q import atlas
 from rlbench.q.architecture import Architecture
 from rlbench.study.tasks import task_for
 
@@ -30,6 +33,7 @@ class Design:
     device: str  # cpu, cuda (any of them) or cuda:N
     frame_stack: int
     compiled_env: bool
+    heads: int
 
     @property
     def task(self) -> Task:
@@ -66,7 +70,8 @@ class Design:
             )
         if isinstance(algo, schema.Parallel):
             return 2 * (algo.rollout + 2) * algo.envs * (self._observation_bytes + 64)
-        return 32 * self.encoding.shape[0] * self.actions
+        states = self.encoding.shape[0] if self.encoding.is_index else atlas.STATES
+        return 32 * states * self.actions * self.heads
 
     @property
     def network_bytes(self) -> int:
@@ -85,20 +90,29 @@ class Design:
 def design(config: Config) -> Design:
     task, algo = task_for(config.env), config.algo
     rescale = isinstance(config.env, schema.Gym) and config.env.rescale
-    encoding = Encoding(task.observations, not isinstance(algo, schema.Network), rescale)
-    actions, net = int(task.actions.n), None
+    is_hybrid, sees_objects = isinstance(algo, schema.Hybrid), task.sees == "objects"
+    if sees_objects and not is_hybrid:
+        raise UserError(f"env.observation=objects is for algo=hra, not algo={algo.name}.")
+    is_tabular = not (isinstance(algo, schema.Network) or sees_objects)
+    by_head = isinstance(algo, schema.Hybrid) and algo.focus and is_tabular
+    encoding = Encoding(task.observations, is_tabular, rescale, by_head)
+    actions, net, heads = int(task.actions.n), None, 1
     if isinstance(algo, schema.Network):
-        net = _architecture(algo, encoding, actions)
+        net, heads = _architecture(algo, encoding, actions), algo.quantiles
     elif isinstance(algo, schema.Planner):
         _check_planner(config, task)
     elif isinstance(algo, schema.Baseline):
         _check_baseline(config, task)
+    elif sees_objects:
+        heads = atlas.HEADS
+    elif isinstance(algo, schema.Hybrid):
+        heads = _check_parts(config, task, encoding)
     else:
-        _check_table(config, task, algo)
+        _check_table(config, task, state_count(task.observations))
     backend, device = _placement(config, net)
     first, is_compiled = int(task.actions.start), task.dynamics is not None
     return Design(
-        config, encoding, actions, first, net, backend, device, task.frame_stack, is_compiled
+        config, encoding, actions, first, net, backend, device, task.frame_stack, is_compiled, heads
     )
 
 
@@ -133,15 +147,33 @@ def _check_baseline(config: Config, task: Task) -> None:
         )
 
 
-def _check_table(config: Config, task: Task, algo: schema.Tabular) -> None:
-    states = state_count(task.observations)
-    if states is None or states * int(task.actions.n) > MAX_TABLE_ENTRIES:
-        problem = "continuous observations" if states is None else "too many states for one"
+def _check_table(config: Config, task: Task, rows: int | None) -> None:
+    algo = config.algo
+    if rows is None or rows * int(task.actions.n) > MAX_TABLE_ENTRIES:
+        problem = "continuous observations" if rows is None else "too many states for one"
         raise UserError(
             f"algo={algo.name} keeps a table, and {_env_name(config)} has {problem}. Use algo=dqn."
         )
-    if algo.initial_value == "optimistic" and not isinstance(config.env, schema.Maze):
+    is_optimistic = isinstance(algo, schema.Tabular) and algo.initial_value == "optimistic"
+    if is_optimistic and not isinstance(config.env, schema.Maze):
         raise UserError("algo.initial_value=optimistic is known only for mazes. Give a number.")
+
+
+def _check_parts(config: Config, task: Task, encoding: Encoding) -> int:
+    if not task.parts:
+        raise UserError(
+            f"algo={config.algo.name} needs a reward in parts, which {_env_name(config)} doesn't "
+            "give. Use env=fruit, env=mspacman with env.observation=objects, or a Gymnasium "
+            "environment with a reward_space."
+        )
+    is_divisible = isinstance(task.observations, spaces.MultiDiscrete)
+    if encoding.by_head and not (is_divisible and encoding.features == task.parts):
+        raise UserError(
+            f"algo.focus needs a MultiDiscrete observation with an entry for each of the "
+            f"{task.parts} parts, and this one is {task.observations}. Set algo.focus=false."
+        )
+    _check_table(config, task, encoding.shape[0] * task.parts or None)
+    return task.parts
 
 
 def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Architecture:

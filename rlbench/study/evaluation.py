@@ -10,7 +10,7 @@ from rlbench.core import testing
 from rlbench.core.jit import Array
 from rlbench.core.loop import QFunction
 from rlbench.core.random import Purpose, seeds
-from rlbench.core.state import ACTING
+from rlbench.core.state import TESTING
 from rlbench.envs.task import Task, Use
 from rlbench.study.assembly import make_world
 from rlbench.study.design import Design
@@ -49,13 +49,17 @@ def exact_score(task: Task, actions: Array, epsilon: float) -> Score:
         "longest": expected.longest,
         "truncated": expected.truncated,
         "illegal_moves": expected.illegal_moves,
-    }
+    } | _efficiency(task, expected.length)
+
+
+def _efficiency(task: Task, length: float) -> Score:
+    return {"efficiency": task.shortest / length} if task.shortest else {}
 
 
 class _Exact:
     def __init__(self, design: Design, trials: int) -> None:
         self.task, self.epsilon = design.task, design.config.eval.epsilon
-        world = make_world(design.encoding, design.actions, design.net, trials, 1)
+        world = make_world(design.encoding, design.actions, design.heads, trials, 1)
         self.shape, states = world.shape, design.encoding.shape[0]
         self.states = np.tile(
             np.arange(states, dtype=design.encoding.dtype)[:, None], (trials, 1, 1)
@@ -63,7 +67,7 @@ class _Exact:
         self.values = np.zeros((trials, states, *world.values.shape[2:]), world.values.dtype)
 
     def test(self, q: QFunction, entries: Mapping[int, Entry]) -> dict[int, Score]:
-        q.values(self.shape, self.states, self.states.shape[1], ACTING, self.values)
+        q.values(self.shape, self.states, self.states.shape[1], TESTING, self.values)
         return {
             t: exact_score(self.task, self.values[t].sum(axis=2).argmax(axis=1), self.epsilon)
             for t in entries
@@ -84,7 +88,7 @@ class _Played:
     ) -> None:
         self.task, self.epsilon, self.poll = design.task, design.config.eval.epsilon, poll
         lanes = min(episodes, self.task.test_lanes)
-        self.world = make_world(design.encoding, design.actions, design.net, trials, lanes)
+        self.world = make_world(design.encoding, design.actions, design.heads, trials, lanes)
         self.env = self.task.make(self.world, Use(design.encoding, True, spare_threads))
         self.quotas = testing.quotas(episodes, lanes)
         self.games = np.zeros((trials, episodes), testing.GAME)
@@ -113,6 +117,7 @@ class _Played:
             "truncated": games["truncated"].mean(),
             "return_std": games["reward"].std(ddof=len(games) > 1),
         }
+        score |= _efficiency(self.task, score["length"])
         if self.task.has_lives:
             score["return_per_life"] = games["reward"].sum() / games["lives"].sum()
         return {name: float(value) for name, value in score.items()}

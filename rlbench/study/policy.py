@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from rlbench.core.jit import Array
-from rlbench.core.state import ACTING
+from rlbench.core.state import TESTING
 from rlbench.envs import spaces
 from rlbench.errors import UserError
 from rlbench.q.architecture import Architecture, Weights
@@ -24,6 +24,9 @@ def write_policy(path: Path, design: Design, weights: Weights) -> None:
         "format": FORMAT,
         "observations": spaces.describe(design.encoding.space),
         "rescale": design.encoding.rescale,
+        "tabular": design.encoding.tabular,
+        "by_head": design.encoding.by_head,
+        "heads": design.heads,
         "actions": design.actions,
         "first_action": design.first_action,
         "network": design.net and dataclasses.asdict(design.net),
@@ -49,9 +52,14 @@ class Policy:
         self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
         self._encoding = spaces.Encoding(
-            spaces.restore(stored["observations"]), not net, stored["rescale"]
+            spaces.restore(stored["observations"]),
+            stored.get("tabular", not net),
+            stored["rescale"],
+            stored.get("by_head", False),
         )
-        self._world = make_world(self._encoding, stored["actions"], net, 1, 1)
+        heads = stored.get("heads", net.heads if net else 1)
+        self._world = make_world(self._encoding, stored["actions"], heads, 1, 1)
+        self._combine = np.mean if net else np.sum  # quantiles, or parts
         self.q = q_from_weights(
             net, [self.weights], "torch" if net and not net.is_plain_mlp else "compiled"
         )
@@ -62,8 +70,8 @@ class Policy:
         if np.size(encoded) != self._encoding.features:
             raise ValueError(f"expected one observation from {self._encoding.space}")
         world.observations[0, 0] = encoded
-        self.q.values(world.shape, world.observations, world.shape.lanes, ACTING, world.values)
-        return world.values[0, 0].mean(axis=1)
+        self.q.values(world.shape, world.observations, world.shape.lanes, TESTING, world.values)
+        return self._combine(world.values[0, 0], axis=1)
 
     def act(self, observation: Any) -> int:
         """An action for the Gymnasium environment."""
@@ -77,9 +85,9 @@ class Policy:
         """The Q-values and the action in every state, where states are numbered."""
         states = np.arange(self._encoding.shape[0], dtype=self._encoding.dtype).reshape(1, -1, 1)
         values = np.zeros((1, states.size, *self._world.values.shape[2:]), self._world.values.dtype)
-        self.q.values(self._world.shape, states, states.size, ACTING, values)
-        means = values[0].mean(axis=2)
-        return means, self.weights.get("actions", means.argmax(axis=1))
+        self.q.values(self._world.shape, states, states.size, TESTING, values)
+        worths = self._combine(values[0], axis=2)
+        return worths, self.weights.get("actions", worths.argmax(axis=1))
 
     def check_fits(self, design: Design) -> None:
         if (design.encoding.shape, design.actions) != (

@@ -11,7 +11,7 @@ from rlbench.study.evaluation import exact_score, make_tester
 from rlbench.study.folder import Folder, Result
 from rlbench.study.policy import Policy
 from rlbench.study.revision import stored_configuration
-from rlbench.study.tasks import forget_tasks, optimal_return, threshold
+from rlbench.study.tasks import facts, forget_tasks, threshold
 
 
 def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[Result]:
@@ -32,6 +32,7 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
                 stored = folder.result(trial)
                 row = {"trial": trial, "configuration": entry.number, "seed": seed, **entry.swept}
                 row |= {"status": stored["status"], "steps": stored.get("steps")}
+                row |= facts(checked.task)
                 if not folder.file("policies", trial).exists():
                     yield row
                     continue
@@ -43,7 +44,6 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
                     score = exact_score(checked.task, policy.tabulate()[1], config.eval.epsilon)
                 yield row | {
                     **{f"eval_{name}": value for name, value in score.items()},
-                    "optimal_return": optimal_return(checked.task),
                     "threshold": threshold(config),
                 }
     if not found:

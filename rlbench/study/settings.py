@@ -9,6 +9,7 @@ from rlbench.config.schema import Config
 from rlbench.core.jit import Array
 from rlbench.core.rules import RULES
 from rlbench.core.state import EPISODES, MILLISECONDS, NEVER, REWARD_SCHEME, STEPS, TRIAL, UPDATES
+from rlbench.study.tasks import task_for
 
 HANDS = {"steps": STEPS, "episodes": EPISODES, "updates": UPDATES}
 AUTO_TESTS = 20
@@ -65,6 +66,8 @@ def trial_record(config: Config) -> Array:
             "sync_unit": HANDS[algo.target_sync_unit],
             "tau": algo.tau,
         }
+    if isinstance(algo, schema.Hybrid) and task_for(config.env).parts:
+        fields |= {"train_every": algo.envs, "next_update": algo.envs}
     if isinstance(algo, schema.Parallel):
         round_steps = algo.rollout * algo.envs
         fields |= {"train_every": round_steps, "next_update": round_steps, "trace": algo.trace}

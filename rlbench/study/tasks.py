@@ -14,9 +14,9 @@ from rlbench import planning
 from rlbench.config import schema
 from rlbench.core.jit import Array
 from rlbench.core.state import FAILED, NEVER, SUCCEEDED, World
-from rlbench.envs import grid, maze, maze_file, painting, snake, toy_text
+from rlbench.envs import fruit, grid, maze, maze_file, painting, snake, toy_text
 from rlbench.envs.cartpole import CartPole
-from rlbench.envs.gym_adapter import GymLanes
+from rlbench.envs.gym_adapter import GymLanes, part_count
 from rlbench.envs.spaces import describe
 from rlbench.envs.task import Lanes, Task, Use
 from rlbench.errors import UserError, suggest
@@ -44,6 +44,12 @@ def forget_tasks() -> None:
 @functools.lru_cache(_MOST_KEPT)
 def optimal_return(task: Task) -> float:
     return np.nan if task.model is None else planning.optimal_return(task.model, task.max_steps)
+
+
+def facts(task: Task) -> dict[str, Any]:
+    """What a reader needs to know beside any score on this task."""
+    known = {"optimal_return": optimal_return(task), "optimal_length": task.shortest}
+    return {name: fact for name, fact in (known | {"sees": task.sees}).items() if fact is not None}
 
 
 def threshold(config: schema.Config) -> float:
@@ -83,10 +89,12 @@ def build_task(env: schema.Env) -> Task:
             )
         case schema.Snake():
             return _snake(env)
+        case schema.Fruit():
+            return _fruit(env)
         case schema.Bias():
             return Task.finite(toy_text.maximisation_bias(env.actions), 2)
         case schema.Atari():
-            return _atari(env)
+            return _atari(env) if env.observation == "pixels" else _pacman(env)
         case schema.Gym():
             return _gym(env)
 
@@ -131,6 +139,22 @@ def _snake(env: schema.Snake) -> Task:
     return Task.simulated(game, game.space(), 4, min(starvation * env.size**2, NEVER), paint=paint)
 
 
+def _fruit(env: schema.Fruit) -> Task:
+    plan = fruit.orchard(env.size, env.sites, env.seed)
+    game = fruit.Fruit.of(plan, env.fruits, env.observation)
+    return Task.simulated(
+        game,
+        game.space(),
+        len(grid.MOVES),
+        env.max_steps,
+        model=game.model if env.observation == "state" else None,
+        threshold=env.fruits,
+        parts=env.sites,
+        shortest=fruit.shortest_tour(plan, env.fruits),
+        paint=functools.partial(painting.paint_maze, plan),
+    )
+
+
 def atari_game(env: schema.Atari) -> Any:
     from ale_py import roms
 
@@ -140,7 +164,7 @@ def atari_game(env: schema.Atari) -> Any:
     rom = names.get(env.game.lower().replace("_", ""))
     if rom is None:
         raise UserError(f"env.game={env.game}: no such game. {suggest(env.game, names.values())}")
-    return Game(rom, **env.model_dump(exclude={"name", "game"}))
+    return Game(rom, **env.model_dump(exclude={"name", "game", "observation"}))
 
 
 def _atari(env: schema.Atari) -> Task:
@@ -164,6 +188,19 @@ def _atari(env: schema.Atari) -> Task:
     )
 
 
+def _pacman(env: schema.Atari) -> Task:
+    from rlbench.envs.pacman import ACTIONS, SPACE, Pacman
+
+    game = atari_game(env)
+    if game.rom != "ms_pacman":
+        raise UserError(f"env.observation=objects can read only MsPacman, not {env.game}.")
+
+    def make(world: World, use: Use) -> Lanes:
+        return GymLanes(lambda: Pacman(game), use.encoding, FAILED, world)
+
+    return Task(SPACE, ACTIONS, env.max_steps, make, sees="objects", test_lanes=5)
+
+
 def open_gym(env: schema.Gym, **options: Any) -> gymnasium.Env[Any, Any]:
     if env.id.startswith("ALE/"):
         importlib.import_module("ale_py")
@@ -176,6 +213,7 @@ def _gym(env: schema.Gym) -> Task:
     try:
         with open_gym(env) as sample:
             observations, actions = sample.observation_space, sample.action_space
+            parts = part_count(sample)
             assert sample.spec is not None
             own_limit, threshold = sample.spec.max_episode_steps, sample.spec.reward_threshold
     except Exception as error:  # the user's own code may raise anything
@@ -203,5 +241,6 @@ def _gym(env: schema.Gym) -> Task:
         make,
         threshold=threshold,
         has_own_limit=bool(own_limit),
+        parts=parts,
         test_lanes=10,
     )

@@ -52,8 +52,8 @@ class Training:
 
     def _assemble(self) -> checkpoint.Parts:
         design, algo, job = self.design, self.design.config.algo, self.job
-        lanes = algo.envs if isinstance(algo, schema.Network) else 1
-        world = make_world(design.encoding, design.actions, design.net, len(self.trials), lanes)
+        lanes = algo.envs if isinstance(algo, schema.Network | schema.Hybrid) else 1
+        world = make_world(design.encoding, design.actions, design.heads, len(self.trials), lanes)
         records = np.zeros(len(self.trials), TRIAL)
         for t, trial in enumerate(self.trials):
             records[t] = settings.trial_record(trial.design.config)[0]
@@ -69,7 +69,7 @@ class Training:
             [trial.seed for trial in self.trials],
             job.device,
         )
-        memory = make_memory(design, world, job.store_device)
+        memory = make_memory(design, world, env, q, job.store_device)
         return checkpoint.Parts(Block(records, world, log), env, memory, q)
 
     def run(self) -> None:
@@ -90,7 +90,7 @@ class Training:
 
     def _train(self) -> None:
         block, design = self.parts.block, self.design
-        stride = 2**17 if design.net is None and design.compiled_env else 1
+        stride = 2**17 if design.encoding.tabular and design.compiled_env else 1
         save_every = design.config.checkpoint.every_seconds or np.inf
         save_at = run_time() + save_every
         self._attend()

@@ -12,7 +12,7 @@ from rlbench.study.design import Design
 from rlbench.study.evaluation import Score
 from rlbench.study.folder import COUNTS, Folder, Result
 from rlbench.study.policy import write_policy
-from rlbench.study.tasks import optimal_return, threshold
+from rlbench.study.tasks import facts, threshold
 
 _TEST = {"step": np.int64, "episode": np.int64, "reward": float, "length": float}
 
@@ -79,7 +79,7 @@ def _measures(trial: Trial, history: History) -> Result:
     rewards, tests = history.all_episodes()["reward"], history.tests
     solved = threshold(trial.design.config)
     return {
-        "optimal_return": optimal_return(trial.design.task),
+        **facts(trial.design.task),
         "train_return": float(rewards.mean()) if len(rewards) else np.nan,
         "interim_return": sum(test[2] for test in tests) / len(tests) if tests else np.nan,
         "threshold": solved,

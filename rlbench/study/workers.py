@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 import signal
+import textwrap
 import threading
 import time
 import traceback
@@ -63,7 +64,7 @@ def _attempt(job: Job, folder: Folder, board: Board) -> None:
 
 
 def _fail(job: Job, folder: Folder, board: Board, error: BaseException) -> None:
-    message = " ".join(f"{type(error).__name__}: {error}".split())
+    message = textwrap.shorten(f"{type(error).__name__}: {error}", 500)
     for trial in job.trials:
         write_text(
             folder.file("trials", trial.number).with_suffix(".txt"),

@@ -62,6 +62,8 @@ class Writer:
                 "rlbench.folder": str(self.folder.path),
                 "mlflow.source.name": "rlbench",
             }
+            if key != "all" and self.folder.config(int(key))["env"].get("observation") == "objects":
+                name = f"{name[:200]} (sees objects, not pixels)"
             with store.turn(self.uri):
                 self.runs[key] = self.client.create_run(
                     self.experiment, tags=tags, run_name=name[:250]
