@@ -5,7 +5,6 @@ import gymnasium
 from rlbench.api import (
     Interrupted,
     Study,
-    StudyWarning,
     compare,
     evaluate,
     load,
@@ -14,7 +13,7 @@ from rlbench.api import (
     resume,
     train,
 )
-from rlbench.errors import UserError
+from rlbench.errors import StudyWarning, UserError
 
 __all__ = [
     "Interrupted",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlbench import tracking
-from rlbench.errors import UserError
+from rlbench.errors import StudyWarning, UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,10 +67,6 @@ class Interrupted(KeyboardInterrupt):
             f"resume {shlex.quote(str(folder))}"
         )
         self.folder, self.signal = folder, signal
-
-
-class StudyWarning(UserWarning):
-    """Something that a study's user should know: a failed trial, or MLflow out of reach."""
 
 
 def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Study:
@@ -141,8 +137,8 @@ def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
     return tracking.without_password(uri)
 
 
-def load(folder: PathLike, trial: int = 0) -> "Policy":
-    """The policy that a trial learned."""
+def load(folder: PathLike, trial: int = 0, network: str | None = None) -> "Policy":
+    """The policy that a trial learned. If it has your own `algo.network`, name that again."""
     from rlbench.study.folder import Folder
     from rlbench.study.policy import Policy
 
@@ -150,7 +146,7 @@ def load(folder: PathLike, trial: int = 0) -> "Policy":
     opened.entry_of(trial)
     if not opened.file("policies", trial).exists():
         raise UserError(f"Trial {trial} has no policy: it is {opened.result(trial)['status']}.")
-    return Policy(opened.file("policies", trial))
+    return Policy(opened.file("policies", trial), network)
 
 
 def evaluate(
@@ -176,17 +172,18 @@ def play(
     from rlbench.report import video
     from rlbench.report.collection import Collection
     from rlbench.study.folder import Folder
+    from rlbench.study.policy import named_by
     from rlbench.study.revision import stored_configuration
 
     opened = Folder.open(folder)
     if trial is None:
         trial = Collection([opened]).rankings[0].typical_trial or 0
-    policy = load(folder, trial)
-    env = stored_configuration(opened, opened.entry_of(trial).number).config.env
+    config = stored_configuration(opened, opened.entry_of(trial).number).config
+    policy = load(folder, trial, named_by(config))
     path = (
         Path(out) if out is not None else opened.path / "videos" / f"trial_{trial}_seed_{seed}.gif"
     )
-    return video.record(env, policy, path, seed, max_steps)
+    return video.record(config.env, policy, path, seed, max_steps)
 
 
 def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Study:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rlbench import api, tracking
-from rlbench.errors import UserError, suggest
+from rlbench.errors import StudyWarning, UserError, suggest
 
 _HYDRA_FLAGS = {
     "--cfg",
@@ -27,7 +27,7 @@ _HYDRA_FLAGS = {
 
 def main() -> NoReturn:
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-    warnings.simplefilter("always", api.StudyWarning)
+    warnings.simplefilter("always", StudyWarning)
     try:
         code = run(sys.argv[1:])
     except api.Interrupted as stop:

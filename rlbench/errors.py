@@ -1,4 +1,4 @@
-"""The error that users see as one line, with no traceback."""
+"""The error and the warning that users see as one line, with no traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """Bad input. The message names the cause and the fix."""
+
+
+class StudyWarning(UserWarning):
+    """Something that a study's user should know: a failed trial, or MLflow out of reach."""
 
 
 def suggest(wrong: str, options: Iterable[str]) -> str:

@@ -168,6 +168,7 @@ def test_every_preset_is_valid():
         "rollout": "pqn",
         "planner": "q_iteration",
         "baseline": "random",
+        "hybrid": "hra",
     }
     for file in BUILT_IN.glob("preset/*/*.yaml"):
         if file.parent.name not in ("shared", "gym"):

@@ -129,8 +129,6 @@ def test_an_agent_that_sees_objects_learns_and_is_marked_everywhere(capsys):
         assert "sees objects, not pixels" in study.report.read_text()
         assert "sees objects" in (study.folder / "ranking.csv").read_text()
     again = rlbench.evaluate(ours, ["eval.episodes=1", "env.sticky_actions=0.25"])
-    assert (
-        again["sees"][0] == ours.results["sees"][0] == "objects"
+    assert again["sees"][0] == ours.results["sees"][0] == "objects"
     assert again["eval_return"][0] > 300
-    )
     assert rlbench.play(ours, max_steps=2).sees == "objects"

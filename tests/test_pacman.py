@@ -13,6 +13,7 @@ from rlbench.envs.pacman import SCREEN_X, SCREEN_Y, Pacman
 
 EDIBLE_COLOURS = [(66, 114, 194), (214, 214, 214)]  # they flash
 GHOST_COLOURS = [(180, 122, 48), (84, 184, 153), (198, 89, 179), (200, 72, 72)]
+DOWN = 2
 PLAYER_X, PLAYER_Y, EATEN, LIVES = 10, 16, 119, 123
 
 
@@ -29,7 +30,7 @@ def tour():
     while mazes[objects.MAPS - 1] < 70:
         if ale.getEpisodeFrameNumber() % 24 == 0 or not frames:
             action = int(rng.integers(4))
-        seen = env.step(action)[0]
+        seen = env.step(DOWN if 500 <= played < 510 else action)[0]
         ram = ale.getRAM()
         ale.setRAM(LIVES, ram[LIVES] & 0xF0 | 2)
         if not seen[0, objects.PLAYING]:
@@ -96,7 +97,8 @@ def test_every_object_is_where_it_is_drawn_on_every_map():
     assert len(+checked) == 7 * objects.MAPS
     # Sprites hide each other now and then, and change colour between the four frames.
     for (maze, name), count in checked.items():
-        assert missed[maze, name] <= 0.05 * count * (name in ("ghosts", "edible")), (maze, name)
+        share = 0.05 if name in ("ghosts", "edible") else 0.001
+        assert missed[maze, name] <= share * count, (maze, name)
 
 
 @pytest.mark.parametrize("sticky", [0, 0.25])

@@ -8,3 +8,4 @@ bonus: 0.0  # paid on reaching step `bonus_step` of an episode
 bonus_step: 499  # counted from 1
 scale: 1.0  # multiplies the sum of the above
 clip: null  # then limit the result to ± this
+function: null  # your own module:function, whose result the keys above then shape

@@ -5,7 +5,7 @@ A key with a default here is one that studies already stored may lack.
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -14,11 +14,19 @@ def _not_a_switch(value: Any) -> Any:
     return value
 
 
+def _names_a_function(value: str) -> str:
+    module, _, function = value.partition(":")
+    if module.endswith(".py") or not all(n.isidentifier() for n in (*module.split("."), function)):
+        raise ValueError("should be module:function, such as my_code:shape for my_code.py")
+    return value
+
+
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Whole = Annotated[int, Field(ge=0, le=2**60), BeforeValidator(_not_a_switch)]
 Count = Annotated[int, Field(ge=1, le=2**60), BeforeValidator(_not_a_switch)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
+Reference = Annotated[str, AfterValidator(_names_a_function)]
 Unit = Literal["steps", "episodes", "updates"]
 
 
@@ -188,7 +196,7 @@ class Baseline(Section):
 
 class Learner(Section):
     name: str
-    rule: Literal["max", "double", "sarsa", "expected", "mean"]
+    rule: Literal["max", "double", "sarsa", "expected", "mean"] | Reference
     gamma: Share
     alpha: Positive
     alpha_schedule: Decay
@@ -217,7 +225,7 @@ class Objects(Section):
 
 class Hybrid(Learner):
     family: Literal["hybrid"]
-    rule: Literal["max", "sarsa", "expected", "mean", "own"]  # type: ignore[assignment]
+    rule: Literal["max", "sarsa", "expected", "mean", "own"] | Reference
     alpha: Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
     focus: bool
     envs: Annotated[int, Field(ge=1, le=1024)]
@@ -237,6 +245,7 @@ class Network(Learner):
     adam_epsilon: Positive
     envs: Annotated[int, Field(ge=1, le=65536)]
     mixed_precision: bool | Literal["auto"]
+    network: Reference | None = None
 
 
 class Priority(Section):
@@ -283,6 +292,7 @@ class Reward(Section):
     bonus_step: Count
     scale: Number
     clip: Positive | None
+    function: Reference | None = None
 
 
 class Budget(Section):

@@ -4,11 +4,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rlbench.core import hooks
 from rlbench.core.jit import Array, Extent, Record, compiled, hybrid, size
 from rlbench.core.rules import (
     DOUBLE,
+    HOOKED,
     epsilon_greedy,
     is_over,
+    is_terminal,
     next_action,
     next_value,
     scheduled,
@@ -111,7 +114,7 @@ def update(block: Block, memory: Memory, q: QFunction) -> None:
     shape, batch = block.world.shape, memory.batch
     while _claim_updates(block):
         memory.draw(block)
-        if _any_double(block):
+        if _any_needs_online(block):
             q.values(shape, memory.next_observations, batch.size, ONLINE, batch.online)
         q.values(shape, memory.next_observations, batch.size, TARGET, batch.target)
         _build_targets(block, batch)
@@ -170,9 +173,8 @@ def _record_steps(block: Block) -> None:
             continue
         for e in range(size(world.shape.lanes)):
             lane = world.lanes[t, e]
-            lane.shaped = shape_reward(
-                trial.scheme, lane.reward, lane.ending, lane.age, lane.approach
-            )
+            reward = _own_reward(block.hooks, world, t, e)
+            lane.shaped = shape_reward(trial.scheme, reward, lane.ending, lane.age, lane.approach)
             lane.score += lane.reward
             lane.shaped_score += lane.shaped
             trial.clock[STEPS] += 1
@@ -181,6 +183,17 @@ def _record_steps(block: Block) -> None:
                 trial.owed_updates += trial.gradient_steps
             if is_over(lane.ending):
                 _log_episode(trial, lane, block.log[t, trial.logged])
+
+
+@compiled
+def _own_reward(own: Array | None, world: World, t: int, e: int) -> float:
+    lane = world.lanes[t, e]
+    if own is not None:
+        if own[t].reward:
+            seen, ended = world.observations[t, e], is_terminal(lane.ending)
+            after = world.next_observations[t, e]
+            return hooks.call(own[t].reward, seen, after, lane.reward, lane.action, ended)
+    return lane.reward
 
 
 @compiled
@@ -206,10 +219,10 @@ def _claim_updates(block: Block) -> bool:
 
 
 @compiled
-def _any_double(block: Block) -> bool:
+def _any_needs_online(block: Block) -> bool:
     found = False
     for t in range(size(block.world.shape.trials)):
-        found |= block.trials[t].rule == DOUBLE
+        found |= block.trials[t].rule in (DOUBLE, HOOKED)
     return found
 
 
@@ -228,6 +241,17 @@ def _build_targets(block: Block, batch: Batch) -> None:
             for head in range(size(shape.heads)):
                 future = next_value(shape, rule, epsilon, target, action, head)
                 batch.targets[t, i, head] = reward + discount * future
+        _own_targets(block.hooks, shape, batch, epsilon, t)
+
+
+@compiled
+def _own_targets(own: Array | None, shape: Shape, batch: Batch, epsilon: float, t: int) -> None:
+    if own is not None:
+        for i in range(size(batch.size) if own[t].rule else 0):
+            sample, online, target = batch.samples[t, i], batch.online[t, i], batch.target[t, i]
+            for head in range(size(shape.heads)):
+                future = hooks.call(own[t].rule, online, target, epsilon, head, 0)
+                batch.targets[t, i, head] = sample.reward + sample.discount * future
 
 
 @compiled

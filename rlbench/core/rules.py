@@ -6,8 +6,8 @@ from rlbench.core.jit import Array, Record, compiled, size
 from rlbench.core.random import below, uniform
 from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
-RULES = ("max", "double", "sarsa", "expected", "mean", "own")
-MAX, DOUBLE, SARSA, EXPECTED, MEAN, OWN = range(len(RULES))
+RULES = ("max", "double", "sarsa", "expected", "mean", "own", "module:function")
+MAX, DOUBLE, SARSA, EXPECTED, MEAN, OWN, HOOKED = range(len(RULES))
 
 
 @compiled
@@ -96,7 +96,7 @@ def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> in
         return greedy(shape, online)
     if trial.rule == SARSA:
         return epsilon_greedy(shape, target, trial.epsilon, trial)
-    return 0 if trial.rule == MEAN or trial.rule == OWN else greedy(shape, target)
+    return 0 if trial.rule >= MEAN else greedy(shape, target)
 
 
 @compiled

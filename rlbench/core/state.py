@@ -100,6 +100,10 @@ SAMPLE = record(
 )
 
 
+HOOKS = record(reward="i8", rule="i8")
+"""The addresses of a trial's own functions, or 0."""
+
+
 class Shape(NamedTuple):
     trials: Extent
     lanes: Extent
@@ -123,6 +127,7 @@ class Block(NamedTuple):
     trials: Array
     world: World
     log: Array  # finished episodes that Python has yet to collect
+    hooks: Array | None = None  # None leaves their calls out of the machine code
 
 
 class Batch(NamedTuple):
@@ -135,10 +140,14 @@ class Batch(NamedTuple):
     targets: Array  # one for each head
 
 
-def new_world(shape: Shape, observation_type: type[np.generic], value_type: type) -> World:
+def value_type(is_tabular: bool) -> type:
+    return np.float64 if is_tabular else np.float32
+
+
+def new_world(shape: Shape, observation_type: type[np.generic], is_tabular: bool) -> World:
     trials, lanes, features, actions, heads = map(size, shape)
     now, after, first = np.zeros((3, trials, lanes, features), observation_type)
-    values: Array = np.zeros((trials, lanes, actions, heads), value_type)
+    values: Array = np.zeros((trials, lanes, actions, heads), value_type(is_tabular))
     return World(shape, np.zeros((trials, lanes), LANE), now, after, first, values)
 
 

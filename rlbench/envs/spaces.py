@@ -57,6 +57,10 @@ class Encoding:
             return len(self._choices[0])
         return 1 if self.is_index else math.prod(self.shape)
 
+    @property
+    def layout(self) -> tuple[int, ...]:
+        return self.shape if self.is_image else (self.features,)
+
     @cached_property
     def _choices(self) -> tuple[list[int], list[int]]:
         return _digits(self.space) or ([], [])

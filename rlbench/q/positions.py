@@ -10,7 +10,7 @@ import numpy as np
 
 from rlbench.core.jit import Array, Extent, compiled, kernel, part, size
 from rlbench.core.objects import MAPS
-from rlbench.core.state import ACTING, TARGET, Batch, Block, Shape
+from rlbench.core.state import ACTING, ONLINE, Batch, Block, Shape
 from rlbench.q.aggregator import SCRATCH_ROWS, TASTE, aggregate
 from rlbench.q.architecture import Weights
 from rlbench.q.atlas import ACTIONS, HEADS, NOVELTY, STATES, Atlas
@@ -57,7 +57,7 @@ class Positions(NamedTuple):
     ) -> None:
         """To learn from, every head of a state. To act on, the objects' sum, in head 0."""
         for i in range(size(count)):
-            if weights == TARGET:
+            if weights >= ONLINE:
                 state = int(observations[0, i, 0])
                 _look_up(self.table[state], self.atlas.cell_of[state], out[0, i])
             else:

@@ -1,5 +1,7 @@
 """The forward pass and losses of a population of networks. Every tensor leads with the trial."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,9 +9,16 @@ from torch.nn import functional
 from rlbench.q.architecture import Architecture
 
 Parameters = dict[str, Tensor]
+Own = Callable[[Parameters, Tensor], Tensor]
 
 
-def forward(net: Architecture, weights: Parameters, observations: Tensor, mixed: bool) -> Tensor:
+def forward(
+    net: Architecture,
+    weights: Parameters,
+    observations: Tensor,
+    mixed: bool,
+    own: Own | None = None,
+) -> Tensor:
     """From [trial, sample, feature] to [trial, sample, action, head]."""
     if net.one_hot:
         x = (observations == torch.arange(net.inputs[0], device=observations.device)).float()
@@ -18,18 +27,22 @@ def forward(net: Architecture, weights: Parameters, observations: Tensor, mixed:
     else:
         x = observations if net.input_scale == 1 else observations * net.input_scale
         x = x.float()
-    for i in range(len(net.hidden) + 1):
-        x = torch.baddbmm(weights[f"dense{i}.bias"][:, None], x, weights[f"dense{i}.weight"])
-        if i < len(net.hidden):
-            if net.layer_norm:
-                x = _normalise(
-                    x, weights[f"dense{i}.gain"][:, None], weights[f"dense{i}.shift"][:, None]
-                )
-            x = x.relu_()
+    x = own(weights, x) if own else _dense_layers(net, weights, x)
     x = x.unflatten(2, (-1, net.heads))
     if net.dueling:  # Wang et al., 2016
         value, advantages = x[:, :, :1], x[:, :, 1:]
         return value + advantages - advantages.mean(dim=2, keepdim=True)
+    return x
+
+
+def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
+    for i in range(len(net.hidden) + 1):
+        x = torch.baddbmm(weights[f"dense{i}.bias"][:, None], x, weights[f"dense{i}.weight"])
+        if i < len(net.hidden):
+            if net.layer_norm:
+                gain, shift = weights[f"dense{i}.gain"], weights[f"dense{i}.shift"]
+                x = _normalise(x, gain[:, None], shift[:, None])
+            x = x.relu_()
     return x
 
 

@@ -14,6 +14,7 @@ from rlbench.q.architecture import ADAM_BETAS, Architecture, Weights
 from rlbench.q.matrix import padded
 from rlbench.q.torch_device import Graphed
 from rlbench.q.torch_network import Parameters, forward, losses
+from rlbench.q.torch_own import OwnArchitecture
 
 _FEATURES_AT_ONCE = 2**24
 
@@ -33,6 +34,7 @@ class Population(Foreign):
         for row, first in zip(flat, weights, strict=True):
             row[: net.parameter_count] = np.concatenate([first[n].ravel() for n in self.shapes])
         self.online = torch.tensor(flat, device=device)
+        self.own = net.stacked(self.online.device) if isinstance(net, OwnArchitecture) else None
         self.target = self.online.clone() if has_target else self.online
         self.gradient, self.mean, self.square = (torch.zeros_like(self.online) for _ in range(3))
         self.leaves = {
@@ -51,7 +53,8 @@ class Population(Foreign):
         sizes = [math.prod(shape) for shape in self.shapes.values()]
         pieces = flat[..., : sum(sizes)].split(sizes, dim=-1)
         return {
-            n: p.unflatten(-1, s) for (n, s), p in zip(self.shapes.items(), pieces, strict=True)
+            n: p.view((*p.shape[:-1], *s))
+            for (n, s), p in zip(self.shapes.items(), pieces, strict=True)
         }
 
     def export(self, t: int) -> Weights:
@@ -96,19 +99,21 @@ class Population(Foreign):
 
     @torch.no_grad()
     def predict(self, weights: Parameters, observations: Tensor) -> Tensor:
-        return forward(self.net, weights, observations, self.mixed)
+        return forward(self.net, weights, observations, self.mixed, self.own)
 
     def learn(
         self, observations: Tensor, lessons: Tensor, targets: Tensor, controls: Tensor
     ) -> Tensor:
         """Returns each trial's loss, followed by its samples' errors."""
         actions, importance = lessons.unbind(dim=2)
-        values = forward(self.net, self.leaves, observations, self.mixed)
+        values = forward(self.net, self.leaves, observations, self.mixed, self.own)
         taken = actions.long()[..., None, None].expand(-1, -1, 1, self.net.heads)
         each, errors = losses(values.gather(2, taken).squeeze(2), targets, controls[:, 0])
         loss = (importance * each).mean(dim=1, keepdim=True)
         # A sum over trials leaves each one's gradient as it would be alone.
-        gradients = torch.autograd.grad(loss.sum(), list(self.leaves.values()))
+        gradients = torch.autograd.grad(
+            loss.sum(), list(self.leaves.values()), materialize_grads=True
+        )
         with torch.no_grad():
             torch._foreach_copy_(self.gradients, gradients)
             if not self.host_optimiser:

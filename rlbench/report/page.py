@@ -149,7 +149,8 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
 def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     folder, entry = collection.members[ranking.table["configuration"].iat[0]]
     trial = ranking.typical_trial
-    if trial is None or folder.config(entry.number)["env"]["name"] not in _GRIDS:
+    config = folder.config(entry.number)
+    if trial is None or config["env"]["name"] not in _GRIDS or config["algo"].get("network"):
         return
     from rlbench.report import value_map
     from rlbench.study.policy import Policy

@@ -35,7 +35,7 @@ def make_world(encoding: Encoding, actions: int, heads: int, trials: int, lanes:
     # A table's step is so short that a loop over a run-time number of actions would dominate it.
     choices = fixed(actions) if actions <= 8 and (encoding.tabular or heads == HEADS) else actions
     shape = Shape(extent(trials), extent(lanes), extent(encoding.features), choices, extent(heads))
-    world = new_world(shape, encoding.dtype, np.float64 if encoding.tabular else np.float32)
+    world = new_world(shape, encoding.dtype, encoding.tabular)
     world.lanes["promised"] = -1
     return world
 

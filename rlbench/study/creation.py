@@ -5,6 +5,7 @@ import platform
 import shutil
 import time
 import uuid
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,8 @@ from llvmlite import binding
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
+from rlbench.errors import StudyWarning
+from rlbench.study import own_code
 from rlbench.study.design import design
 from rlbench.study.folder import Folder
 from rlbench.study.tasks import forget_tasks
@@ -28,9 +31,15 @@ def design_trials(configurations: Sequence[Configuration]) -> list[Trial]:
     """Checks every configuration against its environment and the hardware."""
     forget_tasks()
     trials: list[Trial] = []
+    notes: dict[str, None] = {}
     for configuration in configurations:
         checked, first = design(configuration.config), len(trials)
+        # A fault in the user's own code shows now, before anything is stored.
+        if note := own_code.speed_note(checked.config, checked.hooks()):
+            notes[note] = None
         trials += [Trial(first + i, seed, checked) for i, seed in enumerate(configuration.seeds)]
+    for note in notes:
+        warnings.warn(note, StudyWarning, stacklevel=3)
     return trials
 
 

@@ -7,12 +7,14 @@ from gymnasium import spaces
 
 from rlbench.config import schema
 from rlbench.config.schema import Config
+from rlbench.core.hooks import Hook
 from rlbench.core.replay import SLOT, ring_length
 from rlbench.envs.spaces import Encoding, state_count
 from rlbench.envs.task import Task
 from rlbench.errors import UserError
 from rlbench.q import atlas
 from rlbench.q.architecture import Architecture
+from rlbench.study import own_code
 from rlbench.study.tasks import task_for
 
 MAX_TABLE_ENTRIES = 2**28
@@ -41,7 +43,16 @@ class Design:
 
     @property
     def releases_the_gil(self) -> bool:
-        return self.backend == "compiled" and self.compiled_env
+        is_compiled = all(hook.is_compiled for hook in self.hooks().values())
+        return self.backend == "compiled" and self.compiled_env and is_compiled
+
+    @property
+    def needs_this_process(self) -> bool:
+        """A function that a notebook or script defines can't be imported by a worker."""
+        return any(r.startswith("__main__:") for r in own_code.references(self.config).values())
+
+    def hooks(self) -> dict[str, Hook]:
+        return own_code.make_hooks(self.config, self.encoding, self.actions, self.heads)
 
     @property
     def replay_slots(self) -> int:
@@ -180,6 +191,11 @@ def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Arc
     conv = algo.conv or ()
     if algo.conv is None and encoding.is_image:
         conv = _NATURE_CONV if min(encoding.shape[1:]) >= 36 else _SMALL_CONV
+    if algo.network:
+        from rlbench.q.torch_own import OwnArchitecture
+
+        sizes = encoding.shape, encoding.is_index, actions, (), (), encoding.input_scale
+        return OwnArchitecture(*sizes, algo.quantiles, algo.dueling, function=algo.network)
     if conv and not encoding.is_image:
         raise UserError("algo.conv needs image observations. Set algo.conv=null.")
     net = Architecture(
@@ -213,7 +229,7 @@ def _placement(config: Config, net: Architecture | None) -> tuple[str, str]:
         if wants_gpu or not net.is_plain_mlp:
             raise UserError(
                 "backend=compiled covers plain dense networks on a CPU: no convolutions, dueling "
-                "heads, quantiles, layer normalisation or GPU. Use backend=auto."
+                "heads, quantiles, layer normalisation, algo.network or GPU. Use backend=auto."
             )
         return "compiled", "cpu"
     is_heavy = net.parameter_count * config.algo.batch_size > _WORTH_A_GPU

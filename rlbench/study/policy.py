@@ -9,11 +9,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from rlbench.config.schema import Config
 from rlbench.core.jit import Array
 from rlbench.core.state import TESTING
 from rlbench.envs import spaces
 from rlbench.errors import UserError
 from rlbench.q.architecture import Architecture, Weights
+from rlbench.study import own_code
 from rlbench.study.assembly import make_world, q_from_weights
 from rlbench.study.design import Design
 from rlbench.study.folder import FORMAT, atomic
@@ -36,19 +38,18 @@ def write_policy(path: Path, design: Design, weights: Weights) -> None:
 
 
 class Policy:
-    """The greedy policy of one trial, on the CPU."""
+    """The greedy policy of one trial, on the CPU. A user's own `network` has to be named."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, network: str | None = None) -> None:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 self.weights: Weights = {name: file.get_tensor(name) for name in file.keys()}
                 stored = json.loads(file.metadata()["rlbench"])
         except safetensors.SafetensorError as error:
             raise UserError(f"{path} is damaged: {error}.") from None
-        net = stored["network"] and Architecture(
-            **{k: _tuples(v) for k, v in stored["network"].items()}
-        )
-        self.net: Architecture | None = net
+        self.net = net = _architecture(stored["network"], network)
+        if net and net.shapes() != {name: array.shape for name, array in self.weights.items()}:
+            raise UserError(f"{path} doesn't fit its network, whose code must have changed.")
         self._rng = np.random.default_rng(0)
         self._first_action = stored["first_action"]
         self._encoding = spaces.Encoding(
@@ -98,6 +99,27 @@ class Policy:
                 "The environment's observations or actions differ from "
                 "those that this policy learned."
             )
+
+
+def named_by(config: Config) -> str | None:
+    return own_code.references(config).get("algo.network")
+
+
+def _architecture(stored: dict[str, Any] | None, network: str | None) -> Architecture | None:
+    if stored is None:
+        return None
+    fields = {name: _tuples(value) for name, value in stored.items()}
+    if "function" not in fields:
+        return Architecture(**fields)
+    if network is None:
+        raise UserError(
+            "This policy's network is its author's own code, which loading doesn't run unasked. "
+            f"If you trust it, add network={fields['function']!r}."
+        )
+    from rlbench.q.torch_own import OwnArchitecture
+
+    fields["function"] = network
+    return OwnArchitecture(**fields)
 
 
 def _tuples(value: Any) -> Any:

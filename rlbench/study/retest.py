@@ -9,7 +9,7 @@ from rlbench.errors import UserError
 from rlbench.study.design import design
 from rlbench.study.evaluation import exact_score, make_tester
 from rlbench.study.folder import Folder, Result
-from rlbench.study.policy import Policy
+from rlbench.study.policy import Policy, named_by
 from rlbench.study.revision import stored_configuration
 from rlbench.study.tasks import facts, forget_tasks, threshold
 
@@ -36,7 +36,7 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
                 if not folder.file("policies", trial).exists():
                     yield row
                     continue
-                policy, found = Policy(folder.file("policies", trial)), True
+                policy, found = Policy(folder.file("policies", trial), named_by(config)), True
                 policy.check_fits(checked)
                 if checked.task.model is None:
                     score = tester.test(policy.q, {0: (seed, Purpose.RETEST, round_number)})[0]

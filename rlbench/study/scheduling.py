@@ -105,7 +105,8 @@ def _cpu_wave(trials: list[Trial], hardware: Hardware, in_threads: bool) -> Wave
     spare = hardware.cores // workers - threads
     if not in_threads:
         jobs = [dataclasses.replace(job, spare_threads=spare) for job in jobs]
-    return Wave(jobs, workers, in_threads or workers == 1)
+    is_local = any(design.needs_this_process for design in designs)
+    return Wave(jobs, workers, in_threads or is_local or workers == 1)
 
 
 def _gpu_wave(trials: list[Trial], hardware: Hardware) -> Wave:

@@ -7,7 +7,7 @@ import numpy as np
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.core.jit import Array
-from rlbench.core.rules import RULES
+from rlbench.core.rules import HOOKED, RULES
 from rlbench.core.state import EPISODES, MILLISECONDS, NEVER, REWARD_SCHEME, STEPS, TRIAL, UPDATES
 from rlbench.study.tasks import task_for
 
@@ -17,7 +17,7 @@ AUTO_TESTS = 20
 
 def reward_scheme(reward: schema.Reward) -> Array:
     scheme = np.zeros(1, REWARD_SCHEME)
-    for name, value in reward.model_dump(exclude={"name"}).items():
+    for name, value in reward.model_dump(exclude={"name", "function"}).items():
         scheme[name] = {"failure": np.nan, "clip": np.inf}[name] if value is None else value
     return scheme
 
@@ -35,7 +35,7 @@ def trial_record(config: Config) -> Array:
     assert isinstance(algo, schema.Learner)
     fields = {
         "gamma": algo.gamma,
-        "rule": RULES.index(algo.rule),
+        "rule": RULES.index(algo.rule) if algo.rule in RULES else HOOKED,
         "alpha_schedule": _schedule(algo.alpha_schedule, 1.0, algo.alpha),
         "epsilon_schedule": _schedule(algo.epsilon, algo.epsilon.start),
         "scheme": reward_scheme(config.reward),

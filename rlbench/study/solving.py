@@ -6,10 +6,11 @@ from rlbench import planning
 from rlbench.config import schema
 from rlbench.core.jit import Array, compiled, run_time
 from rlbench.core.rules import shape_reward
-from rlbench.core.state import EPISODE
+from rlbench.core.state import EPISODE, RUNNING
 from rlbench.study.board import DONE, Board
 from rlbench.study.evaluation import exact_score
 from rlbench.study.folder import Folder
+from rlbench.study.own_code import reward_function
 from rlbench.study.settings import reward_scheme
 from rlbench.study.trial import History, Trial, counts, store
 
@@ -28,6 +29,11 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
     algo = config.algo
     assert isinstance(algo, schema.Planner) and task.model is not None
     model = task.model._replace(outcomes=task.model.outcomes.copy())
+    if own := reward_function(config.reward):
+        for state, action, which in np.argwhere(model.outcomes["probability"]).tolist():
+            outcome = model.outcomes[state, action, which]
+            after, ended = int(outcome["state"]), bool(outcome["ending"] != RUNNING)
+            outcome["reward"] = own(state, action, float(outcome["reward"]), after, ended)
     _shape_rewards(reward_scheme(config.reward), model.outcomes.reshape(-1))
 
     began, history, changes = run_time(), History(), []

@@ -20,6 +20,7 @@ from rlbench.envs.gym_adapter import GymLanes, part_count
 from rlbench.envs.spaces import describe
 from rlbench.envs.task import Lanes, Task, Use
 from rlbench.errors import UserError, suggest
+from rlbench.importing import allow_local_modules
 
 GYM_STEP_CAP = 10_000
 
@@ -202,6 +203,8 @@ def _pacman(env: schema.Atari) -> Task:
 
 
 def open_gym(env: schema.Gym, **options: Any) -> gymnasium.Env[Any, Any]:
+    if ":" in env.id:
+        allow_local_modules()
     if env.id.startswith("ALE/"):
         importlib.import_module("ale_py")
     limit = {"max_episode_steps": env.max_steps} if env.max_steps else {}

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlbench.config import schema
-from rlbench.core import loop
+from rlbench.core import hooks, loop
 from rlbench.core.jit import run_time
 from rlbench.core.random import Purpose, seeds
 from rlbench.core.state import EPISODE, EPISODES, MILLISECONDS, STEPS, TRIAL, UPDATES, Block
 from rlbench.envs.task import Use
 from rlbench.q.architecture import Weights
-from rlbench.study import checkpoint, settings
+from rlbench.study import checkpoint, own_code, settings
 from rlbench.study.assembly import make_memory, make_q, make_world, q_from_weights
 from rlbench.study.board import SAVING, Board, Stopped
 from rlbench.study.evaluation import Score, Tester, make_tester
@@ -41,6 +41,7 @@ class Training:
         self.configs = [trial.design.config for trial in self.trials]
         self.limits = [settings.limits(config.budget) for config in self.configs]
         self.intervals = [settings.test_intervals(config) for config in self.configs]
+        self.hooks = [trial.design.hooks() for trial in self.trials]
         self.histories = [History() for _ in self.trials]
         self.unfinished = set(range(len(self.trials)))
         self.seconds = [0.0] * len(self.trials)
@@ -70,7 +71,9 @@ class Training:
             job.device,
         )
         memory = make_memory(design, world, env, q, job.store_device)
-        return checkpoint.Parts(Block(records, world, log), env, memory, q)
+        return checkpoint.Parts(
+            Block(records, world, log, own_code.addresses(self.hooks)), env, memory, q
+        )
 
     def run(self) -> None:
         with self.cleanup:
@@ -97,7 +100,8 @@ class Training:
         while self.unfinished:
             self.board.poll()
             began, active = run_time(), list(self.unfinished)
-            loop.advance(*self.parts, stride)
+            with hooks.errors_raised():
+                loop.advance(*self.parts, stride)
             if block.trials["running"].any():
                 took = run_time() - began
                 stride = max(1, int(stride * min(4, _STRIDE_SECONDS / max(took, 1e-6))))

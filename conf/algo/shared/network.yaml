@@ -11,3 +11,4 @@ max_grad_norm: 10.0  # clip the gradient to this norm; null: don't
 adam_epsilon: 1.0e-8  # added to Adam's denominator
 envs: 1  # copies of the environment that one trial plays side by side
 mixed_precision: auto  # bfloat16 convolutions; auto: on a GPU only
+network: null  # your own module:function that makes a torch network, in place of hidden, conv and layer_norm

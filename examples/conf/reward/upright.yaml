@@ -1,0 +1,6 @@
+# For CartPole: leaning costs
+defaults:
+  - default
+  - _self_
+name: upright
+function: rewards:upright

@@ -1,0 +1,48 @@
+"""Users' functions, sound and faulty."""
+
+from fractions import Fraction
+
+import torch
+from torch import nn
+
+
+def halved(observation, action, reward, next_observation, terminated):
+    return -10.0 if terminated else reward / 2
+
+
+def halved_slowly(observation, action, reward, next_observation, terminated):
+    return -10.0 if terminated else float(Fraction(reward) / 2)
+
+
+def digits(observation, action, reward, next_observation, terminated):
+    return 100 * (observation - 1) + 10 * next_observation + action
+
+
+def out_of_range(observation, action, reward, next_observation, terminated):
+    return observation[4]
+
+
+def double(online, target, epsilon):
+    return target[online.argmax()]
+
+
+def expected(online, target, epsilon):
+    return (1 - epsilon) * target.max() + epsilon * target.mean()
+
+
+class Dense(nn.Module):
+    def __init__(self, shape, outputs):
+        super().__init__()
+        self.layer, self.scale = nn.Linear(shape[0], outputs), nn.Parameter(torch.tensor(2.0))
+        self.unused = nn.Linear(1, 1)
+
+    def forward(self, x):
+        return self.scale * self.layer(x)
+
+
+def too_wide(shape, outputs):
+    return nn.Linear(shape[0], outputs + 1)
+
+
+def forgetful(shape, outputs):
+    return nn.Sequential(nn.Dropout(), nn.Linear(shape[0], outputs))
