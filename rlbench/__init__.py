@@ -2,21 +2,13 @@
 
 import gymnasium
 
-from rlbench.api import (
-    Interrupted,
-    Study,
-    compare,
-    evaluate,
-    load,
-    log,
-    play,
-    resume,
-    train,
-)
+from rlbench.api import compare, evaluate, load, log, play, resume, train, tune
 from rlbench.errors import StudyWarning, UserError
+from rlbench.outcome import Interrupted, Search, Study
 
 __all__ = [
     "Interrupted",
+    "Search",
     "Study",
     "StudyWarning",
     "UserError",
@@ -27,6 +19,7 @@ __all__ = [
     "play",
     "resume",
     "train",
+    "tune",
 ]
 
 gymnasium.register("rlbench/Maze-v0", "rlbench.registered:maze")

@@ -2,14 +2,17 @@
 
 import argparse
 import os
+import re
 import shlex
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
 from rlbench import api, tracking
 from rlbench.errors import StudyWarning, UserError, suggest
+from rlbench.outcome import Interrupted, Search, Study
 
 _HYDRA_FLAGS = {
     "--cfg",
@@ -30,7 +33,7 @@ def main() -> NoReturn:
     warnings.simplefilter("always", StudyWarning)
     try:
         code = run(sys.argv[1:])
-    except api.Interrupted as stop:
+    except Interrupted as stop:
         print(stop, file=sys.stderr)
         code = 128 + stop.signal
     except KeyboardInterrupt:
@@ -49,6 +52,8 @@ def run(arguments: list[str]) -> int:
     if arguments[:1] == ["train"]:
         return _train(arguments[1:])
     parser, commands = _parser()
+    if arguments[:1] in (["-sc"], ["--shell-completion"]):
+        return _complete(arguments, commands)
     if not arguments or arguments[0].startswith("-"):
         parser.parse_args(arguments or ["--help"])
     if arguments[0] not in commands:
@@ -74,7 +79,21 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         return added
 
     command("train", None, "run a study; see `rlbench train --help`")
-    command("resume", _resume, "finish a stopped study", "such as budget.steps=2e6 or workers=4")
+    search = command("tune", _tune, "search for good settings, and test the winner on fresh seeds")
+    search.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="as for train; also tune.seconds=180, tune.candidates=100, space=NAME or FILE, "
+        "and ranges such as 'algo.alpha=tag(log,interval(1e-4,1e-2))'",
+    )
+    search.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="your own configs")
+    command(
+        "resume",
+        _resume,
+        "finish a stopped study or search",
+        "such as budget.steps=2e6 or workers=4",
+    )
     retest = command(
         "eval", _evaluate, "test trained policies", "such as eval.episodes=1000, or env.slip=0.2"
     )
@@ -137,11 +156,28 @@ def _train(arguments: list[str]) -> int:
     return 0
 
 
+def _complete(arguments: list[str], commands: Iterable[str]) -> int:
+    """Hydra's script for the shell calls this. The command's word is ours, and settings are its."""
+    if arguments[-1].startswith("query="):
+        program, *words = re.split(r"\s+", os.environ.get("COMP_LINE", "").lstrip())
+        if len(words) < 2 or words[0] not in ("train", "tune"):
+            print(
+                *(commands if len(words) < 2 else ()),
+            )
+            return 0
+        os.environ["COMP_LINE"] = " ".join([program, *words[1:]])
+    return _train(arguments)
+
+
+def _tune(options: argparse.Namespace) -> int:
+    return _conclude(api.tune(options.overrides, options.config_dir))
+
+
 def _resume(options: argparse.Namespace) -> int:
     return _conclude(api.resume(options.folder, options.overrides))
 
 
-def _conclude(study: api.Study) -> int:
+def _conclude(study: Study) -> int:
     _show(study)
     print(f"Results:   {study.folder / 'results.csv'}")
     if uri := study.mlflow_uri:
@@ -151,11 +187,13 @@ def _conclude(study: api.Study) -> int:
     return _exit_code(study)
 
 
-def _exit_code(study: api.Study) -> int:
+def _exit_code(study: Study) -> int:
+    if isinstance(study, Search):  # some candidates are bound to diverge
+        study = study.winner
     return 0 if (study.results["status"] == "finished").all() else 1
 
 
-def _show(study: api.Study) -> None:
+def _show(study: Study) -> None:
     from rlbench.console import print_rankings
 
     print_rankings(study.collection.rankings)
@@ -210,7 +248,7 @@ def _ui(options: argparse.Namespace) -> None:
 def _list(options: argparse.Namespace) -> None:
     from rlbench.config.catalogue import GROUPS, Catalogue
 
-    for group in GROUPS:
+    for group in (*GROUPS, "space"):
         print(f"{group}=")
         for name, summary in Catalogue(options.config_dir).summaries(group).items():
             print(f"  {name:<24}{summary}")

@@ -78,7 +78,8 @@ def print_rankings(rankings: Sequence["Ranking"]) -> None:
 
     for ranking in rankings:
         columns = display_columns(ranking)
-        print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, ranking.title)
+        shown = {k: v for k, v in columns.items() if k not in _REPORT_ONLY}
+        print_table(shown, ranking.title, 5 if ranking.conclusion else 20)
         print(*ranking.verdict(), sep="\n")
 
 

@@ -11,6 +11,7 @@ import yaml
 from rlbench import api, tracking
 from rlbench.config.catalogue import Catalogue
 from rlbench.errors import UserError, suggest
+from rlbench.outcome import Study
 from rlbench.report import claims
 from rlbench.report.page import TEMPLATES, embed
 from rlbench.study.folder import Folder, write_csv, write_text
@@ -20,7 +21,7 @@ _HOW_TO_RUN = ("workers=", "device=", "threads=", "checkpoint.", "mlflow.")
 
 def reproduce(
     names: Sequence[str], overrides: Sequence[str], quick: bool, out: Path | None
-) -> tuple[Path, pd.DataFrame, list[api.Study]]:
+) -> tuple[Path, pd.DataFrame, list[Study]]:
     """A study that `out` already holds is finished rather than run again."""
     catalogue = Catalogue()
     plans = {
@@ -50,8 +51,8 @@ def reproduce(
     return home / "report.html", table, studies
 
 
-def _run(lines: list[str], path: Path) -> api.Study:
-    if not (path / "study.json").exists():
+def _run(lines: list[str], path: Path) -> Study:
+    if not Folder(path).is_study:
         return api.train([*lines, f"out={path}"])
 
     def settings(words: list[str]) -> list[str]:
@@ -63,7 +64,7 @@ def _run(lines: list[str], path: Path) -> api.Study:
 
 
 def _section(
-    name: str, summary: str, charts: dict[str, str], study: api.Study, lines: list[str]
+    name: str, summary: str, charts: dict[str, str], study: Study, lines: list[str]
 ) -> dict[str, Any]:
     files = {caption: study.folder / "plots" / f"{stem}.svg" for stem, caption in charts.items()}
     return {

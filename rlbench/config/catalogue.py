@@ -1,5 +1,6 @@
 """The config files on offer: the built-in ones, and a user's own folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,10 @@ GROUPS = ("env", "algo", "reward", "experiment")
 @dataclass(frozen=True)
 class Catalogue:
     own: Path | None = None
+
+    @classmethod
+    def of(cls, folder: str | os.PathLike[str] | None) -> "Catalogue":
+        return cls(None if folder is None else Path(folder))
 
     def __post_init__(self) -> None:
         if self.own is None or self.own.resolve() == BUILT_IN.resolve():

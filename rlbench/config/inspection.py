@@ -1,7 +1,5 @@
 """Hands `--cfg`, `--help`, `--info` and shell completion to Hydra."""
 
-import os
-
 from hydra._internal.utils import get_args_parser
 
 from rlbench.config.catalogue import Catalogue
@@ -12,9 +10,7 @@ def inspect(arguments: list[str], catalogue: Catalogue) -> None:
     options = get_args_parser().parse_intermixed_args(arguments)
     lines = options.overrides
     flags = [word for word in arguments if word not in lines]
-    if options.shell_completion:
-        os.environ["COMP_LINE"] = os.environ.get("COMP_LINE", "").replace(" train", "", 1)
-    else:  # what is shown is what would train: of a sweep, its first configuration
+    if not options.shell_completion:  # what is shown is what would train: of a sweep, its first
         with as_user_error():
             settings = [axis.settings[0] for axis in Composer(catalogue).axes(lines)]
         lines = [setting.text for setting in with_tuned_env(settings)]

@@ -36,14 +36,14 @@ class Axis:
 
 
 def read_axis(parser: OverridesParser, line: str) -> Axis:
-    override = _parse(parser, line)
+    override = parse(parser, line)
     key = override.key_or_group
     if not override.is_sweep_override():
         return Axis(key, [Setting(key, override.value(), override.input_line or line)], False)
     if not override.is_discrete_sweep():
         raise UserError(f"{line}: a sweep needs a list of values, such as 1,2,3 or range(1,4).")
     prefix = override.get_key_element()
-    singles = [_parse(parser, f"{prefix}={value}") for value in _values(override, line)]
+    singles = [parse(parser, f"{prefix}={value}") for value in _values(override, line)]
     if not singles:
         raise UserError(f"{line}: this sweep has no values.")
     return Axis(key, [Setting(key, one.value(), one.input_line or "") for one in singles], True)
@@ -61,7 +61,7 @@ def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> 
     return changes
 
 
-def _parse(parser: OverridesParser, line: str) -> Override:
+def parse(parser: OverridesParser, line: str) -> Override:
     key, equals, value = line.partition("=")
     bare_key = key.lstrip("+")
     is_plain = value not in ("null", "") and value[0] not in "'\""

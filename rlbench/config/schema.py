@@ -331,6 +331,41 @@ class Mlflow(Section):
     experiment: Annotated[str, Field(min_length=1, max_length=256)]
 
 
+class Launcher(Section):
+    cluster: Literal["slurm", "local"]
+    jobs: Annotated[int, Field(ge=1, le=10_000)]
+    cpus_per_task: Count
+    timeout_min: Count
+    signal_delay_s: Whole
+    max_num_timeout: Count
+    name: str | None = None
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    exclude: str | None = None
+    comment: str | None = None
+    gres: str | None = None
+    gpus_per_node: Whole | None = None
+    mem_gb: Positive | None = None
+    array_parallelism: Count | None = None
+    setup: list[str] | None = None
+    additional_parameters: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_time_to_train(self) -> Self:
+        if self.signal_delay_s >= 60 * self.timeout_min:
+            raise ValueError("a job would stop at once; raise timeout_min or lower signal_delay_s")
+        return self
+
+
+class Tune(Section):
+    candidates: Annotated[int, Field(ge=1, le=10_000)] | None
+    seconds: Positive | None
+    batch: Annotated[int, Field(ge=1, le=10_000)] | None
+    final_seeds: Annotated[int, Field(ge=1, le=10_000)]
+
+
 class Claim(Section):
     source: str
     says: str
@@ -380,6 +415,7 @@ class Config(Section):
     mlflow: Mlflow
     claims: list[Claim]
     reproduce: Reproduction | None
+    launcher: Launcher | None = None  # a copy of hydra.launcher, if that is one of ours
 
     @model_validator(mode="after")
     def _has_the_tests_it_needs(self) -> Self:

@@ -27,9 +27,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlbench.config.catalogue import BUILT_IN, GROUPS, Catalogue
-from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, read_axis
-from rlbench.config.schema import Config
-from rlbench.config.validation import as_cell, flatten, show, unknown_key, validate
+from rlbench.config.launcher import is_for_launcher, read_launcher
+from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, read_axis, read_changes
+from rlbench.config.schema import Config, Launcher
+from rlbench.config.validation import as_cell, changed, flatten, show, unknown_key, validate
 from rlbench.errors import UserError, suggest
 
 TUNED_GYM_IDS = {
@@ -37,7 +38,7 @@ TUNED_GYM_IDS = {
     "MountainCar-v0": "mountaincar",
     "Blackjack-v1": "blackjack",
 }
-_STUDY_WIDE = re.compile(r"workers|out|mlflow.*|eval\.metric")
+_STUDY_WIDE = re.compile(r"workers|out|hydra.*|mlflow.*|eval\.metric")
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ class Composer:
                 self._composed[lines] = tree, tree.pop("hydra")
         return self._composed[lines]
 
+    def launcher(self, settings: Sequence[Setting]) -> Launcher | None:
+        node = self._base(settings)[1].launcher
+        return read_launcher(_plain(node)) if "cluster" in node else None
+
     def compose(self, settings: Sequence[Setting]) -> dict[str, Any]:
         """Every job of a study sets the same keys, so the shared tree needs no copying."""
         tree, _ = self._base(settings)
@@ -138,13 +143,39 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
         axes = composer.axes(lines)
         count = math.prod(len(axis.settings) for axis in axes)
         _check_size(count * _seeds_asked(axes))
+        launcher = composer.launcher([axis.settings[0] for axis in axes])
+        axes = [axis for axis in axes if not (launcher and is_for_launcher(axis.key))]
         if any(axis.key in ("hydra/sweeper", "hydra/launcher") for axis in axes):
             jobs = _ask_hydra(composer, axes)
         else:
             choices = itertools.product(*(axis.settings for axis in axes))
             jobs = [(settings, validate(composer.compose(settings))) for settings in choices]
     _check_size(sum(config.seeds for _, config in jobs))
-    return _gather_seeds(jobs, [axis.key for axis in axes if axis.swept and axis.key != "seed"])
+    swept = [axis.key for axis in axes if axis.swept and axis.key != "seed"]
+    return _launched(_gather_seeds(jobs, swept), launcher)
+
+
+def relaunched(stored: list[Configuration], lines: Sequence[str]) -> list[Configuration]:
+    """A study keeps its launcher, unless `lines` name another or change its settings."""
+    launcher = stored[0].config.launcher
+    if any(line.startswith("hydra/") for line in lines) or (lines and not launcher):
+        with as_user_error():
+            composer = Composer(Catalogue())
+            launcher = composer.launcher([axis.settings[0] for axis in composer.axes(lines)])
+    elif launcher:
+        tree = {"hydra": {"launcher": launcher.model_dump()}}
+        changes = read_changes(lines, ["hydra"], "resume")
+        launcher = read_launcher(changed(tree, changes)["hydra"]["launcher"])
+    return _launched(stored, launcher)
+
+
+def _launched(
+    configurations: list[Configuration], launcher: Launcher | None
+) -> list[Configuration]:
+    return [
+        Configuration(c.config.model_copy(update={"launcher": launcher}), c.swept, c.seeds)
+        for c in configurations
+    ]
 
 
 def _seeds_asked(axes: list[Axis]) -> int:
@@ -214,7 +245,7 @@ def run_hydra(
 ) -> None:
     """Hydra's own entry point, which takes its arguments only from `sys.argv`."""
     own = [] if catalogue.own is None else ["--config-dir", str(catalogue.own)]
-    theirs, sys.argv = sys.argv, ["rlbench train", *own, *arguments]
+    theirs, sys.argv = sys.argv, ["rlbench", *own, *arguments]
     try:
         hydra.main(str(BUILT_IN), "config", version_base="1.3")(task)()
     finally:

@@ -60,8 +60,21 @@ def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
     return UserError(f"{key} isn't a setting. {hint}")
 
 
+def changed(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    known = dict(flatten(tree))
+    for key, value in changes.items():
+        if key not in known:
+            raise unknown_key(key, tree)
+        *path, leaf = key.split(".")
+        section = tree
+        for name in path:
+            section = section[name]
+        section[leaf] = value
+    return tree
+
+
 def validate(tree: Mapping[str, Any]) -> Config:
-    return _checked(Config, tree)
+    return checked(Config, tree)
 
 
 class _EnvOnly(Section):
@@ -69,10 +82,10 @@ class _EnvOnly(Section):
 
 
 def validate_env(tree: Mapping[str, Any]) -> Env:
-    return _checked(_EnvOnly, {"env": tree}).env
+    return checked(_EnvOnly, {"env": tree}).env
 
 
-def _checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
+def checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
     try:
         return schema.model_validate(tree)
     except ValidationError as error:

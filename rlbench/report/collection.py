@@ -1,8 +1,9 @@
 """One study, or several side by side, as a single table of trials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -46,10 +47,21 @@ class Collection:
     @cached_property
     def rankings(self) -> list[Ranking]:
         metric = self.folders[0].config(0)["eval"]["metric"]
+        if self.space:
+            from rlbench.report.search import conclusion
+
+            [ranking] = rank(self.results, self._swept, metric)
+            return [replace(ranking, conclusion=conclusion(self.folders[0], ranking))]
         if len(self.folders) == 1:
             return rank(self.results, self._swept, metric)
         tasks = ["task"] if self.results["task"].nunique() > 1 else []
         return rank(self.results, [*tasks, "study", *self._swept], metric)
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """Empty unless this is one search."""
+        only = self.folders[0].manifest if len(self.folders) == 1 else {}
+        return only.get("search", {}).get("space", {})
 
     @property
     def axis(self) -> str:

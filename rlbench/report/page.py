@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from rlbench.report import claims, curves, plots
+from rlbench.report import claims, curves, plots, search
 from rlbench.report.collection import Collection
 from rlbench.report.ranking import Ranking, combined, display_columns, number
 from rlbench.study.folder import write_csv, write_text
@@ -87,11 +87,20 @@ def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, A
         "left_out": max(0, len(ranking.table) - _MOST_ROWS),
         "threshold": ", ".join(map(number, thresholds[:5])),
         "groups": {
-            "Does each setting matter?": render(_comparisons(ranking)),
+            "Does each setting matter?": render(
+                _candidates(collection, ranking) if collection.space else _comparisons(ranking)
+            ),
             "Learning curves": render(_curves(collection, ranking)),
             "What was learned": render(_value_map(collection, ranking)),
         },
     }
+
+
+def _candidates(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
+    yield "progress", partial(search.progress, ranked=ranking), ""
+    for key, dimension in collection.space.items():
+        draw = partial(search.scatter, ranked=ranking, key=key, is_log=dimension.get("log"))
+        yield f"candidates {key}", draw, ""
 
 
 def _comparisons(ranking: Ranking) -> Iterator[Plot]:

@@ -164,7 +164,7 @@ def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
             linestyle="-" if is_numeric else "",
         )
     ]
-    _label_levels(axes, levels.index.tolist())
+    label_levels(axes, levels.index.tolist())
     axes.set(title=f"{ranked.measure.capitalize()} by {key}", xlabel=key, xlim=(-0.5, len(x) - 0.5))
     axes.grid(alpha=0.25, axis="y")
     if len(ranked.keys) > 1:
@@ -175,7 +175,7 @@ def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
         _legend_below(axes, lines, ["averaged over the other settings", "with the best of them"])
 
 
-def _label_levels(axes: Axes, levels: list[Any]) -> None:
+def label_levels(axes: Axes, levels: list[Any]) -> None:
     step = -(-len(levels) // 12)
     labels = [_shorten(str(level), 20) for level in levels[::step]]
     size = 9 if sum(map(len, labels)) < 55 else 6.5
@@ -206,7 +206,7 @@ def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
             colour = "black" if not value < floor + 0.55 * (np.nanmax(means) - floor) else "white"
             text = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
             axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
-    _label_levels(axes, columns)
+    label_levels(axes, columns)
     step = -(-len(rows) // 15)
     axes.set_yticks(range(0, len(rows), step), [_shorten(str(row), 14) for row in rows[::step]])
     averaged = ", averaged over the other settings" if len(ranked.keys) > 2 else ""

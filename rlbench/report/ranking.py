@@ -48,6 +48,7 @@ class Ranking:
     keys: Sequence[str]
     title: str = ""
     metric: str = "eval_return"
+    conclusion: Sequence[str] = ()  # a search has a verdict of its own
 
     @property
     def measure(self) -> str:
@@ -173,6 +174,8 @@ class Ranking:
 
     def verdict(self) -> list[str]:
         table, best = self.table, self.table.iloc[0]
+        if self.conclusion:
+            return list(self.conclusion)
         if not best["seeds"]:
             return ["No trial finished."]
         sentences = [self._headline()]

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import shutil
 import time
 import uuid
 import warnings
@@ -20,20 +19,20 @@ from rlbench.config.sweep import Configuration
 from rlbench.errors import StudyWarning
 from rlbench.study import own_code
 from rlbench.study.design import design
-from rlbench.study.folder import Folder
+from rlbench.study.folder import Folder, atomic
 from rlbench.study.tasks import forget_tasks
 from rlbench.study.trial import Trial
 
 _PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hydra-core")
 
 
-def design_trials(configurations: Sequence[Configuration]) -> list[Trial]:
+def design_trials(configurations: Sequence[Configuration], start: int = 0) -> list[Trial]:
     """Checks every configuration against its environment and the hardware."""
     forget_tasks()
     trials: list[Trial] = []
     notes: dict[str, None] = {}
     for configuration in configurations:
-        checked, first = design(configuration.config), len(trials)
+        checked, first = design(configuration.config), start + len(trials)
         # A fault in the user's own code shows now, before anything is stored.
         if note := own_code.speed_note(checked.config, checked.hooks()):
             notes[note] = None
@@ -59,22 +58,29 @@ def create(
     """Call with the folder locked. The manifest goes last, and makes it a study."""
     folder.check_vacant()
     folder.make_parts()
-    for number, configuration in enumerate(configurations):
-        folder.write_config(number, _self_contained(configuration.config, folder))
-    folder.write_manifest(
-        {
-            "id": uuid.uuid4().hex,
-            "name": _name(configurations),
-            "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
-            "axis": "episode"
-            if all(_counts_episodes(c.config) for c in configurations)
-            else "step",
-            **facts,
-            "versions": _versions(),
-            "hardware": _hardware(gpu_used),
-            "configurations": [{"swept": c.swept, "seeds": list(c.seeds)} for c in configurations],
-        }
-    )
+    manifest = {
+        "id": uuid.uuid4().hex,
+        "name": _name(configurations),
+        "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+        "axis": "episode" if all(_counts_episodes(c.config) for c in configurations) else "step",
+        **facts,
+        "versions": _versions(),
+        "hardware": _hardware(gpu_used),
+        "configurations": [],
+    }
+    _add(folder, manifest, configurations)
+
+
+def extend(folder: Folder, configurations: Sequence[Configuration], **facts: Any) -> None:
+    _add(folder, folder.manifest | facts, configurations)
+
+
+def _add(folder: Folder, manifest: dict[str, Any], configurations: Sequence[Configuration]) -> None:
+    listed = list(manifest["configurations"])
+    for configuration in configurations:
+        folder.write_config(len(listed), _self_contained(configuration.config, folder))
+        listed.append({"swept": configuration.swept, "seeds": list(configuration.seeds)})
+    folder.write_manifest(manifest | {"configurations": listed})
 
 
 def _counts_episodes(config: Config) -> bool:
@@ -107,7 +113,9 @@ def _self_contained(config: Config, folder: Folder) -> dict[str, Any]:
         stored["env"]["file"] = f"inputs/{digest}/{source.name}"
         copy = folder.path / stored["env"]["file"]
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, copy)
+        if not copy.exists():
+            with atomic(copy) as file:
+                file.write(source.read_bytes())
     return stored
 
 

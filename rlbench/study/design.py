@@ -219,7 +219,8 @@ def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Arc
 
 def _placement(config: Config, net: Architecture | None) -> tuple[str, str]:
     """Depends only on this configuration, so a trial runs the same way in any sweep."""
-    device, wants_gpu = config.device, config.device.startswith("cuda")
+    device = "cpu" if config.launcher else config.device  # a cluster's job looks for itself
+    wants_gpu = device.startswith("cuda")
     if wants_gpu and not any(gpu == device or device == "cuda" for gpu in gpus()):
         found = f"torch sees only {', '.join(gpus())}" if gpus() else "torch sees no CUDA GPU"
         raise UserError(f"device={device}: {found}. Use device=cpu or device=auto.")

@@ -100,8 +100,12 @@ class Folder:
                 return cls(path)
             attempt += 1
 
+    @property
+    def is_study(self) -> bool:
+        return (self.path / "study.json").is_file()
+
     def check_vacant(self) -> None:
-        if (self.path / "study.json").exists():
+        if self.is_study:
             raise UserError(
                 f"out={self.path} already holds a study. Choose another folder, "
                 "or continue that study with `rlbench resume`."
@@ -129,7 +133,7 @@ class Folder:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Folder":
         folder = cls(Path(path).expanduser().absolute())
-        if not (folder.path / "study.json").is_file():
+        if not folder.is_study:
             raise UserError(f"{path} isn't a study's folder: it has no study.json.")
         if folder.manifest["format"] > FORMAT:
             raise UserError(f"{path} was stored by a newer rlbench. Upgrade to open it.")
@@ -141,7 +145,12 @@ class Folder:
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         write_text(self.path / "study.json", json.dumps({"format": FORMAT, **manifest}, indent=1))
-        self.__dict__.pop("manifest", None)
+        self.forget()
+
+    def forget(self) -> None:
+        """A search's manifest grows."""
+        for cached in ("manifest", "entries"):
+            self.__dict__.pop(cached, None)
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -209,6 +218,9 @@ class Folder:
         path = self.file("trials", trial)
         return _read_json(path) if path.exists() else {"status": "stopped"}
 
+    def started_trials(self) -> set[int]:
+        return {int(file.stem) for file in (self.path / "trials").glob("[0-9]*.json")}
+
     def write_result(self, trial: int, result: Result) -> None:
         known = {key: value for key, value in result.items() if value == value}
         write_text(self.file("trials", trial), json.dumps(known))
@@ -249,6 +261,8 @@ _OUR_NAMES = (
     "report.html",
     "plots",
     "inputs",
+    "jobs",
+    "conf/experiment/tuned.yaml",
 )
 
 

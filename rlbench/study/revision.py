@@ -5,24 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlbench.config.sweep import Configuration
-from rlbench.config.validation import flatten, unknown_key, validate
+from rlbench.config.validation import changed, validate
 from rlbench.errors import UserError
 from rlbench.study.folder import Entry, Folder, Result
 
 _SPENT = {"steps": "steps", "episodes": "episodes", "seconds": "train_seconds"}
-
-
-def changed(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    known = dict(flatten(tree))
-    for key, value in changes.items():
-        if key not in known:
-            raise unknown_key(key, tree)
-        *path, leaf = key.split(".")
-        section = tree
-        for name in path:
-            section = section[name]
-        section[leaf] = value
-    return tree
 
 
 def stored_configuration(

@@ -8,7 +8,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -23,36 +25,63 @@ _SECONDS_BETWEEN_UPDATES = 30
 Display = Callable[[Board], AbstractContextManager[Callable[[], None]]]
 
 
-def plan(trials: Sequence[Trial]) -> list[Wave]:
-    devices = {trial.design.device for trial in trials}
-    return (
-        schedule(trials, Hardware.detect(trials[0].design.config.workers, devices))
-        if trials
-        else []
-    )
+class Plan(Protocol):
+    """Where some trials are to run."""
+
+    @property
+    def trials(self) -> Sequence[Trial]: ...
+
+    def describe(self) -> str: ...
+
+    def execute(self, folder: Folder, board: Board) -> Iterator[list[int]]:
+        """Yields the trials that have ended, a few times a second."""
+
+
+@dataclass(frozen=True)
+class LocalPlan:
+    trials: Sequence[Trial]
+    waves: Sequence[Wave]
+
+    @classmethod
+    def here(cls, trials: Sequence[Trial]) -> "LocalPlan":
+        if not trials:
+            return cls([], [])
+        devices = {trial.design.device for trial in trials}
+        return cls(
+            trials, schedule(trials, Hardware.detect(trials[0].design.config.workers, devices))
+        )
+
+    def isolated(self) -> "LocalPlan":
+        """Foreign code gets a process of its own even with one worker, in case it crashes."""
+        waves = [
+            replace(wave, in_threads=wave.jobs[0].trials[0].design.releases_the_gil)
+            for wave in self.waves
+        ]
+        return LocalPlan(self.trials, waves)
+
+    def describe(self) -> str:
+        places: Counter[str] = Counter()
+        for wave in self.waves:
+            for job in wave.jobs:
+                places[f"{job.trials[0].design.backend}, on {job.device}"] += len(job.trials)
+        workers = max(wave.workers for wave in self.waves)
+        where = "; ".join(f"{n:,} trial{'s' * (n > 1)} ({place})" for place, n in places.items())
+        return f"Training {where} with {workers} worker{'s' * (workers > 1)}."
+
+    def execute(self, folder: Folder, board: Board) -> Iterator[list[int]]:
+        for wave in self.waves:
+            for jobs in run_wave(wave, folder, board):
+                yield [trial.number for job in jobs for trial in job.trials]
 
 
 def unfinished(trials: Sequence[Trial], folder: Folder) -> list[Trial]:
     return [t for t in trials if folder.result(t.number)["status"] in ("stopped", "failed")]
 
 
-def describe(waves: Sequence[Wave]) -> str:
-    """Says where the trials will run."""
-    places: Counter[str] = Counter()
-    for wave in waves:
-        for job in wave.jobs:
-            places[f"{job.trials[0].design.backend}, on {job.device}"] += len(job.trials)
-    workers = max(wave.workers for wave in waves)
-    where = "; ".join(f"{n:,} trial{'s' * (n > 1)} ({place})" for place, n in places.items())
-    return f"Training {where} with {workers} worker{'s' * (workers > 1)}."
-
-
-def run(
-    waves: Sequence[Wave], folder: Folder, display: Display, announce: Callable[[list[int]], None]
-) -> int:
+def run(plan: Plan, folder: Folder, display: Display, announce: Callable[[list[int]], None]) -> int:
     """Announces the configurations that have news. Returns the signal that stopped it, or 0."""
     owners = np.repeat(range(len(folder.entries)), [len(entry.seeds) for entry in folder.entries])
-    pending = [trial.number for wave in waves for job in wave.jobs for trial in job.trials]
+    pending = [trial.number for trial in plan.trials]
     left = Counter(owners[pending].tolist())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         board = Board(Path(scratch, "board"), folder.trial_count)
@@ -60,8 +89,8 @@ def run(
         board.rows[pending, DONE] = 0
         with _stop_on_signals(board) as received, display(board) as redraw:
             updated = time.monotonic()
-            for ended in (jobs for wave in waves for jobs in run_wave(wave, folder, board)):
-                done = owners[[trial.number for job in ended for trial in job.trials]].tolist()
+            for ended in plan.execute(folder, board):
+                done = owners[ended].tolist()
                 left.subtract(done)
                 news = {number for number in done if not left[number]}
                 if time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:

@@ -167,7 +167,7 @@ def _run_registered(spec: Any, job: Job, folder: Folder, board: Board) -> None:
 
 def _follow(leader: int) -> None:
     """A worker stops through the board when asked, and at once if its leader is killed."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
 
     def watch() -> None:

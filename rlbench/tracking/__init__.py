@@ -66,8 +66,10 @@ class Tracker:
         )
 
     def begin(self, folder: Path, uri: str, experiment: str) -> None:
-        self._is_busy = True
-        self._send({"folder": str(folder), "uri": uri, "experiment": experiment})
+        """Does nothing in mid-study."""
+        if not self._is_busy:
+            self._is_busy = True
+            self._send({"folder": str(folder), "uri": uri, "experiment": experiment})
 
     def update(self, configurations: list[int]) -> None:
         if configurations:

@@ -33,11 +33,12 @@ class Writer:
     def __init__(self, folder: Folder, uri: str, experiment: str) -> None:
         self.folder, self.uri, self.client = folder, uri, store.connect(uri)
         self.experiment = store.experiment_id(self.client, uri, experiment)
-        self.points = min(max(_ALL_POINTS // len(folder.entries), _FEWEST_POINTS), _MOST_POINTS)
+        share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
+        self.points = min(max(share, _FEWEST_POINTS), _MOST_POINTS)
         self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._earlier_runs()}
         self.logged = {key: run.data.tags.get("rlbench.logged") for key, run in self.runs.items()}
         self.used = set(self.runs)
-        self.is_sweep = len(folder.entries) > 1
+        self.is_sweep = len(folder.entries) > 1 or "search" in folder.manifest
         self.client.update_run(self.main_run, "RUNNING")
         self.logged.pop("all" if self.is_sweep else "0", None)
 
@@ -117,7 +118,8 @@ class Writer:
     def _params(self, entry: Entry, earlier: str | None) -> list[Param]:
         """MLflow can't change a parameter, so an extended budget keeps its first value."""
         config = self.folder.config(entry.number)
-        del config["claims"], config["reproduce"]
+        for section in ("claims", "reproduce", "launcher"):
+            config.pop(section, None)
         groups = {group: config[group]["name"] for group in ("env", "algo", "reward")}
         values = groups | dict(flatten(config)) | entry.swept
         known = self.client.get_run(earlier).data.params if earlier else {}
@@ -153,10 +155,13 @@ class Writer:
         return metrics
 
     def finish(self) -> None:
+        self.folder.forget()
         statuses = {self.log(entry, is_live=False) for entry in self.folder.entries}
-        for name in ("results.csv", "ranking.csv", "report.html"):
+        for name in ("results.csv", "ranking.csv", "report.html", "conf/experiment/tuned.yaml"):
             if (self.folder.path / name).exists():
                 self.client.log_artifact(self.main_run, str(self.folder.path / name))
+        if "search" in self.folder.manifest and "FINISHED" in statuses:
+            statuses.discard("FAILED")  # some candidates are bound to
         worst = next(status for status in ("KILLED", "FAILED", "FINISHED") if status in statuses)
         with store.turn(self.uri):
             self.client.set_terminated(self.main_run, worst)
@@ -176,6 +181,8 @@ def _serve(start: dict[str, str], news: Iterator[list[int]]) -> str | None:
         with FileLock(Path(start["folder"], ".mlflow.lock")):
             writer = Writer(folder, start["uri"], start["experiment"])
             for number in itertools.chain.from_iterable(news):
+                if number >= len(folder.entries):
+                    folder.forget()
                 writer.log(folder.entries[number], is_live=True)
             writer.finish()
     except Exception as error:

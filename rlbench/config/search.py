@@ -1,0 +1,103 @@
+"""Reads what `rlbench tune` is asked for: the starting settings, the space and the limits.
+
+A space is written as Hydra writes a sweep, in a YAML file or on the command line.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from rlbench.config import schema
+from rlbench.config.catalogue import BUILT_IN, Catalogue
+from rlbench.config.overrides import parse, read_axis, read_changes
+from rlbench.config.sweep import Configuration, as_user_error, expand
+from rlbench.config.validation import changed, checked, flatten, show, unknown_key
+from rlbench.errors import UserError, suggest
+
+Dimension = dict[str, Any]
+"""`choices`, or else `low`, `high` and `log`."""
+
+# Far from the seeds that a study uses, so that the winner's studies are on fresh ones.
+_SEARCH_DEFAULTS = ("seed=1000000", "seeds=4")
+_SEARCHABLE = ("algo.", "reward.")
+
+
+class Request(NamedTuple):
+    start: Configuration
+    space: dict[str, Dimension]
+    limits: schema.Tune
+
+
+class _Limits(schema.Section):
+    tune: schema.Tune
+
+
+def read_limits(changes: dict[str, Any], stored: dict[str, Any] | None = None) -> schema.Tune:
+    tree = {"tune": stored} if stored else yaml.safe_load((BUILT_IN / "tune.yaml").read_bytes())
+    return checked(_Limits, changed(tree, changes)).tune
+
+
+def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
+    parser = OverridesParser.create()
+    named = [line.partition("=")[2] for line in lines if line.startswith("space=")]
+    limits = read_limits(
+        read_changes([s for s in lines if s.startswith("tune.")], ["tune"], "tune")
+    )
+    rest = [line for line in lines if not line.startswith(("space=", "tune."))]
+    ranges = [line for line in rest if parse(parser, line).is_sweep_override()]
+    fixed = [line for line in rest if line not in ranges]
+
+    start, *others = expand([*_SEARCH_DEFAULTS, *fixed], catalogue)
+    if others:
+        raise UserError(f"This experiment sweeps {', '.join(start.swept)}. Give each one value.")
+    if not isinstance(start.config.algo, schema.Learner):
+        raise UserError(f"algo={start.config.algo.name} doesn't learn, so it has nothing to tune.")
+    if named or not ranges:
+        given = {line.lstrip("+").partition("=")[0] for line in fixed}
+        listed = _read_space(named[-1] if named else start.config.algo.family, catalogue)
+        ranges = [f"{key}={text}" for key, text in listed.items() if key not in given] + ranges
+    if not ranges:
+        raise UserError(
+            "Every key of the space has been given one value, so nothing is left to tune."
+        )
+    tree = start.config.model_dump(mode="json")
+    return Request(start, dict(_dimension(parser, line, tree) for line in ranges), limits)
+
+
+def _read_space(name: str, catalogue: Catalogue) -> dict[str, str]:
+    options = catalogue.options("space")
+    file = options.get(name, Path(name).expanduser())
+    if not file.is_file():
+        raise UserError(f"space={name}: there is no such space or file. {suggest(name, options)}")
+    with as_user_error():
+        tree = yaml.load(file.read_bytes(), yaml.BaseLoader)  # Hydra reads the values
+    if not isinstance(tree, dict):
+        raise UserError(f"{file} should have lines such as `algo.gamma: 0.9, 0.99`.")
+    return {
+        key: f"choice({show(value)[1:-1]})" if isinstance(value, list) else value
+        for key, value in flatten(tree)
+    }
+
+
+def _dimension(parser: OverridesParser, line: str, tree: dict[str, Any]) -> tuple[str, Dimension]:
+    override, values = parse(parser, line), dict(flatten(tree))
+    key = override.key_or_group
+    if key in tree or (key in values and not key.startswith(_SEARCHABLE)):
+        raise UserError(f"{line}: only keys under algo and reward can be searched. Give one value.")
+    if key not in values:
+        raise unknown_key(key, tree)
+    if not override.is_interval_sweep():
+        return key, {"choices": [setting.value for setting in read_axis(parser, line).settings]}
+    sweep: Any = override._value
+    kind = int if type(values[key]) is int or type(sweep.start) is int else float
+    is_log = "log" in sweep.tags
+    if not (0 if is_log else -1e300) < sweep.start < sweep.end < 1e300:
+        raise UserError(f"{line}: an interval rises{', from above 0 if it is log' * is_log}.")
+    return key, {"low": kind(sweep.start), "high": kind(sweep.end), "log": is_log}
+
+
+def extremes(dimension: Dimension) -> list[Any]:
+    return dimension.get("choices") or [dimension["low"], dimension["high"]]

@@ -1,0 +1,155 @@
+"""Sends blocks of trials to a cluster, and sends them again until they have finished."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlbench.config.schema import Launcher
+from rlbench.errors import UserError
+from rlbench.study import cluster_job
+from rlbench.study.board import DONE, STEPS, Board
+from rlbench.study.folder import Folder
+from rlbench.study.trial import Trial
+
+_TICK = 0.2  # seconds
+_TICKS_BETWEEN_LOOKS = {"local": 2, "slurm": 15}
+_COMMON = {"name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node"}
+
+
+@dataclass
+class _Block:
+    trials: list[Trial]  # those still unfinished
+    job: Any = None
+    progress: tuple[int, float] = (0, 0)  # as it stood when the job was sent
+    fruitless: int = 0
+
+
+@dataclass(frozen=True)
+class ClusterPlan:
+    trials: Sequence[Trial]
+    launcher: Launcher
+
+    def __post_init__(self) -> None:
+        if self.launcher.cluster == "slurm" and not shutil.which("sbatch"):
+            raise UserError(
+                "hydra/launcher=submitit_slurm needs sbatch, which isn't on this machine's PATH. "
+                "Run this on a login node, or rehearse with hydra/launcher=submitit_local."
+            )
+
+    @property
+    def _jobs(self) -> int:
+        return min(self.launcher.jobs, len(self.trials))
+
+    def describe(self) -> str:
+        return f"Sending {len(self.trials):,} trials in {self._jobs} {self.launcher.cluster} jobs."
+
+    def execute(self, folder: Folder, board: Board) -> Iterator[list[int]]:
+        for trial in self.trials:  # so that a failure from now on can be told from an earlier one
+            if (result := folder.result(trial.number))["status"] == "failed":
+                del result["error"]
+                folder.write_result(trial.number, result | {"status": "stopped"})
+        parts = np.array_split(range(len(self.trials)), self._jobs)
+        blocks = [_Block([self.trials[i] for i in part]) for part in parts]
+        executor, permit = self._executor(folder), cluster_job.issue_permit(folder)
+        try:
+            while blocks and not board.stopping:
+                # A job's files are final only if it was gone before they were read.
+                idle = self._without_a_job(blocks)
+                yield _collect(blocks, folder, board)
+                yield self._give_up_on(idle, folder, board)
+                _send([block for block in idle if block.trials], executor, folder, permit)
+                blocks = [block for block in blocks if block.trials]
+                for _ in range(_TICKS_BETWEEN_LOOKS[self.launcher.cluster] * bool(blocks)):
+                    time.sleep(_TICK * (not board.stopping))
+                    yield []
+        finally:
+            cluster_job.recall(folder)
+            for block in blocks:
+                if block.job is not None:
+                    block.job.cancel(check=False)
+
+    def _executor(self, folder: Folder) -> Any:
+        import submitit
+
+        cluster = self.launcher.cluster
+        given = self.launcher.model_dump(
+            exclude={"cluster", "jobs", "max_num_timeout"}, exclude_none=True
+        )
+        if cluster == "slurm":  # if Slurm sent a job again too, two would train the same trials
+            given["additional_parameters"] = {"no-requeue": True} | given["additional_parameters"]
+            executor: Any = submitit.AutoExecutor(folder.path / cluster_job.JOBS, cluster)
+            given = {(k if k in _COMMON else f"slurm_{k}"): v for k, v in given.items()}
+        else:
+            executor = submitit.LocalExecutor(folder.path / cluster_job.JOBS)
+        executor.update_parameters(**given)
+        return executor
+
+    def _without_a_job(self, blocks: list[_Block]) -> list[_Block]:
+        if self.launcher.cluster == "local" or all(block.job is None for block in blocks):
+            return [block for block in blocks if block.job is None or block.job.done()]
+        # submitit asks sacct, which knows nothing on a cluster without accounting.
+        line = ["squeue", "--noheader", "--array", "--all", "--format=%i", f"--user={os.getuid()}"]
+        listing = subprocess.run(line, capture_output=True, text=True)
+        queued = set(listing.stdout.split())
+        return [b for b in blocks if listing.returncode == 0 and b.job.job_id not in queued]
+
+    def _give_up_on(self, idle: list[_Block], folder: Folder, board: Board) -> list[int]:
+        """Fails the blocks whose jobs keep ending with nothing done."""
+        lost = []
+        for block in idle:
+            numbers = [trial.number for trial in block.trials]
+            progress = len(numbers), board.rows[numbers, STEPS].sum()
+            block.fruitless = block.fruitless + 1 if progress == block.progress else 0
+            block.progress = progress
+            if numbers and block.fruitless >= self.launcher.max_num_timeout:
+                error = f"{block.fruitless} jobs in a row got nowhere. {_last_words(block.job)}"
+                for number in numbers:
+                    failure = {"status": "failed", "error": error}
+                    folder.write_result(number, folder.result(number) | failure)
+                board.rows[numbers, DONE], block.trials = 1, []
+                lost += numbers
+        return lost
+
+
+def _collect(blocks: list[_Block], folder: Folder, board: Board) -> list[int]:
+    """Takes the trials that have ended out of their blocks, and returns their numbers."""
+    ended, started = [], folder.started_trials()
+    for block in blocks:
+        for number in (trial.number for trial in block.trials if trial.number in started):
+            result = folder.result(number)
+            board.rows[number, STEPS] = result.get("steps", 0)
+            if result["status"] != "stopped":
+                board.rows[number, DONE] = 1
+                ended.append(number)
+        block.trials = [trial for trial in block.trials if board.rows[trial.number, DONE] < 1]
+    return ended
+
+
+def _send(blocks: list[_Block], executor: Any, folder: Folder, permit: str) -> None:
+    from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+    try:
+        with executor.batch() if blocks else contextlib.nullcontext():
+            for block in blocks:
+                order = cluster_job.Order.of(folder, block.trials, permit)
+                block.job = executor.submit(cluster_job.work, order)
+    except (FailedJobError, FailedSubmissionError) as error:
+        for block in blocks:
+            block.job = None
+        raise UserError(
+            f"The jobs were refused: {' '.join(str(error).split())}. Try again with "
+            f"`rlbench resume {folder.path} hydra.launcher.KEY=VALUE`."
+        ) from None
+
+
+def _last_words(job: Any) -> str:
+    log = job.paths.stderr
+    lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
+    return f"{log} ends: {lines[-1]}" if lines else f"See {log.parent}."

@@ -1,0 +1,124 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import assert_same_study
+
+import rlbench
+from rlbench import searching
+from rlbench.config.catalogue import Catalogue
+from rlbench.config.search import read_request
+from rlbench.report import page
+from rlbench.study import proposing, training
+
+TAXI = "env=taxi budget.episodes=1500 seeds=2 tune.final_seeds=3 workers=1"
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    monkeypatch.setattr(page, "build", lambda collection, out: None)
+    return lambda *lines: rlbench.tune(["mlflow.enabled=false", *" ".join(lines).split()])
+
+
+def test_the_winner_is_measured_afresh_and_written_as_an_experiment(tune, train):
+    search = tune(TAXI, "algo.gamma=0,0.1,0.9 algo.epsilon.end=interval(0,0.1) tune.candidates=11")
+    results, fresh = search.results, search.winner.results
+    assert search.best["algo.gamma"] == 0.9 and len(search.ranking) == 11
+    assert "algo.alpha" not in results and len(results) == 22
+    assert not set(results["seed"]) & set(fresh["seed"]) and len(fresh) == 6
+    lines = ["experiment=tuned", f"seed={fresh['seed'][0]}", "seeds=3", "mlflow.enabled=false"]
+    again = rlbench.train(lines, search.folder / "conf").results
+    for column in ("steps", "eval_return"):
+        assert again[column].tolist() == fresh.query("settings == 'tuned'")[column].tolist()
+
+
+def test_a_stopped_or_extended_search_goes_the_way_that_it_would_have(tune, monkeypatch):
+    whole = tune(TAXI, "tune.candidates=24")
+    conclude = training.Training._conclude
+
+    def stop_in_the_second_batch(self):
+        if self.trials[0].number == 21:
+            os.kill(os.getpid(), signal.SIGTERM)
+            while True:
+                self.board.poll()
+        conclude(self)
+
+    with monkeypatch.context() as patch, pytest.raises(rlbench.Interrupted) as raised:
+        patch.setattr(training.Training, "_conclude", stop_in_the_second_batch)
+        tune(TAXI, "tune.candidates=16")
+    assert len(rlbench.resume(raised.value.folder).ranking) == 16
+    resumed = rlbench.resume(raised.value.folder, ["tune.candidates=24"])
+    assert_same_study(resumed, whole)
+    assert_same_study(resumed.winner, whole.winner)
+
+
+def test_diverged_candidates_rank_last_and_a_small_space_runs_out(tune):
+    short = "env=cartpole budget.steps=2000 eval.every=null eval.episodes=1 seeds=1"
+    search = tune(short, "algo.alpha=1e30,0.001,0.002 tune.final_seeds=1")
+    assert search.ranking["lost"].tolist() == [0, 0, 1] and search.best["algo.alpha"] < 1
+
+
+def test_time_ends_a_search_with_room_for_the_final_test(tune, monkeypatch):
+    ticks = iter(range(0, 10**6, 100))
+    clock = type("Clock", (), {"monotonic": lambda: time.monotonic() + next(ticks)})
+    monkeypatch.setattr(searching, "time", clock)
+    assert len(tune(TAXI, "tune.seconds=600").ranking) == 16
+
+
+def test_proposals_home_in_on_the_best_ranks():
+    space = {"x": {"low": 1e-4, "high": 1.0, "log": True}, "n": {"choices": list(range(10))}}
+    tried = []
+    for _ in range(6):
+        loss = pd.Series(
+            [abs(p["x"] - 0.003) / min(p["x"], 0.003) + abs(p["n"] - 7) for p in tried]
+        )
+        asked = proposing.proposals(space, list(tried), loss.rank().tolist(), 0)
+        tried += [next(asked) for _ in range(8)]
+    last = pd.DataFrame(tried[-16:])
+    assert last["x"].between(0.001, 0.01).mean() > 0.6 and (last["n"] - 7).abs().median() <= 1
+
+
+def test_a_space_is_read_as_people_write_it():
+    Path("mine.yaml").write_text(
+        "\ufeffalgo:\r\n  hidden: [[8], [8, 8]]\r\n  alpha: [1e-3, 0.01]\r\n"
+        "algo.target_sync: tag(log, interval(10, 1e3))\r\nalgo.gamma: 0.9, 0.99\r\n"
+        "algo.n_step: range(1, 4)\r\n"
+    )
+    lines = ["env=cartpole", "space=mine.yaml", "algo.gamma=0.5", "algo.tau=interval(0.5,1)"]
+    assert read_request(lines, Catalogue()).space == {
+        "algo.hidden": {"choices": [[8], [8, 8]]},
+        "algo.alpha": {"choices": [0.001, 0.01]},
+        "algo.target_sync": {"low": 10, "high": 1000, "log": True},
+        "algo.n_step": {"choices": [1, 2, 3]},
+        "algo.tau": {"low": 0.5, "high": 1, "log": False},
+    }
+
+
+@pytest.mark.parametrize("line", ["env=cliff", "env=fruit", "env=snake", "env=cartpole algo=pqn"])
+def test_each_default_space_fits_its_algorithms(line):
+    start, space, _ = read_request(line.split(), Catalogue())
+    assert len(searching._propose(start, space, [], [], 8)[1]) == 8
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("algo=value_iteration", "nothing to tune"),
+        ("algo=sarsa,q_learning", "only keys under algo and reward"),
+        ("env.slip=0,0.1", "only keys under algo and reward"),
+        ("algo.gama=0.1,0.2", r"Did you mean algo.gamma\?"),
+        ("algo.gamma=interval(0.5,2)", "algo.gamma=2"),
+        ("algo.alpha=tag(log,interval(0,1))", "above 0"),
+        ("space=tabel", r"Did you mean table\?"),
+        ("tune.second=3", r"Did you mean tune.seconds\?"),
+        ("tune.candidates=0", "tune.candidates=0"),
+        ("experiment=book_cliff", "sweeps algo"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_made(tune, line, message, tmp_path):
+    with pytest.raises(rlbench.UserError, match=message):
+        tune(line)
+    assert not list(tmp_path.iterdir())
