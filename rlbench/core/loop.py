@@ -145,6 +145,23 @@ def _refresh(block: Block, trial: Record) -> None:
         paused |= trial.clock[hand] >= trial.pause_at[hand]
     trial.running = not paused
 
+    calm, room = trial.calm_until, block.log.shape[1] - size(block.world.shape.lanes) - trial.logged
+    for hand in range(3):
+        calm[hand] = trial.pause_at[hand]
+    calm[EPISODES] = min(calm[EPISODES], trial.clock[EPISODES] + room + 1)
+    for unit, time in (
+        (np.uint64(trial.alpha_schedule.unit), trial.alpha_schedule.stale_at),
+        (np.uint64(trial.epsilon_schedule.unit), trial.epsilon_schedule.stale_at),
+        (trial.sync_unit, trial.next_sync),
+    ):
+        calm[unit] = min(calm[unit], time)
+
+
+@compiled
+def _is_calm(trial: Record) -> bool:
+    clock, calm = trial.clock, trial.calm_until
+    return clock[0] < calm[0] and clock[1] < calm[1] and clock[2] < calm[2] and not trial.diverged
+
 
 @compiled
 def _choose_actions(block: Block) -> bool:
@@ -284,11 +301,13 @@ def _move_on(block: Block) -> bool:
     any_syncing = False
     for t in range(size(block.world.shape.trials)):
         trial = block.trials[t]
-        any_syncing |= _claim_sync(trial, trial.running)
+        trial.syncing = False
         if trial.running:
             for e in range(size(block.world.shape.lanes)):
                 follow(block.world, t, e)
-            _refresh(block, trial)
+            if not _is_calm(trial):
+                any_syncing |= _claim_sync(trial, True)
+                _refresh(block, trial)
     return any_syncing
 
 

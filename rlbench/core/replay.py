@@ -5,6 +5,9 @@ stack of frames is the preceding ones, so no frame is kept twice. A truncated ep
 observation takes a slot that holds no transition.
 """
 
+import functools
+import itertools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +21,8 @@ from rlbench.core.state import RUNNING, TRUNCATED, Batch, Block, World, record
 
 SAMPLINGS = ("uniform", "prioritised", "consecutive")
 UNIFORM, PRIORITISED, CONSECUTIVE = range(len(SAMPLINGS))
+
+_TRIALS_WORTH_A_THREAD = 160
 
 SLOT = record(reward="f4", action="i4", history="i2", ending="i1", filled="?")
 """`history` counts the earlier frames of the same episode that belong in the slot's stack."""
@@ -36,6 +41,7 @@ class Ledger(NamedTuple):
     writes: Array  # [trial, lane, 2]: where the observation and the next one go
     reads: Array  # [trial, sample, stack]
     next_reads: Array
+    stamps: Array  # [trial, slot]: for what is worked out from a slot; 0 once it is overwritten
     length: int
     stack: Extent
     sampling: int
@@ -54,6 +60,7 @@ class Ledger(NamedTuple):
             np.zeros((trials, lanes, 2), np.int64),
             reads,
             next_reads,
+            np.zeros((trials, lanes * length), np.uint32),
             length,
             stack,
             sampling,
@@ -87,6 +94,7 @@ class Ledger(NamedTuple):
                 here = self.slot_at(e, ring.head)
                 after = self.slot_at(e, ring.head + 1)
                 self.writes[t, e, 0], self.writes[t, e, 1] = here, after
+                self.stamps[t, here] = self.stamps[t, after] = 0
                 slot = self.slots[t, here]
                 slot.action, slot.reward, slot.ending = lane.action, lane.shaped, lane.ending
                 slot.history = min(lane.age - 1, stack - 1)
@@ -98,10 +106,10 @@ class Ledger(NamedTuple):
                 ring.head = self.slot_at(0, ring.head + (2 if lane.ending == TRUNCATED else 1))
 
     @compiled
-    def choose(self, block: Block, batch: Batch) -> None:
-        """Picks each learning trial's samples, and says which slots to read for them."""
+    def choose(self, block: Block, batch: Batch, first: int, stop: int) -> None:
+        """Picks the samples of each learning trial in a range, and says which slots to read for them."""
         shape, count = block.world.shape, size(batch.size)
-        for t in range(size(shape.trials)):
+        for t in range(first, stop):
             trial, samples = block.trials[t], batch.samples[t]
             if not trial.learning:
                 continue
@@ -249,7 +257,11 @@ class Replay(NamedTuple):
 
     @hybrid
     def draw(self, block: Block) -> None:
-        self.ledger.choose(block, self.batch)
+        self.ledger.choose(block, self.batch, 0, size(block.world.shape.trials))
+        self.gather()
+
+    @hybrid
+    def gather(self) -> None:
         self.store.read(self.ledger.reads, self.observations)
         self.store.read(self.ledger.next_reads, self.next_observations)
 
@@ -260,4 +272,22 @@ class Replay(NamedTuple):
 
 
 class ForeignReplay(Replay, Foreign):
-    """A replay whose store is on a GPU."""
+    """A replay whose store is on a GPU. Spare cores help to pick a large population's samples."""
+
+    helpers = 0
+
+    def draw(self, block: Block) -> None:
+        trials = len(block.trials)
+        shares = 1 + min(self.helpers, trials // _TRIALS_WORTH_A_THREAD)
+        cuts = [trials * i // shares for i in range(shares + 1)]
+        mine, *theirs = ((block, self.batch, *pair) for pair in itertools.pairwise(cuts))
+        pending = [_pool().submit(self.ledger.choose, *share) for share in theirs]
+        self.ledger.choose(*mine)
+        for share in pending:
+            share.result()
+        self.gather()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="replay")

@@ -39,6 +39,8 @@ def scheduled(schedule: Record, clock: Array) -> float:
 @compiled
 def shape_reward(scheme: Record, reward: float, ending: int, age: int, approach: float) -> float:
     """Every built-in reward scheme is a setting of this formula. `age` counts from 1."""
+    if scheme.changes_nothing:
+        return reward
     if (ending == FAILED or ending == LIFE_LOST) and not np.isnan(scheme.failure):
         reward = scheme.failure + (age if scheme.by_time else 0)
     else:
@@ -110,10 +112,13 @@ def next_value(
     """
     if rule < EXPECTED:
         return target[action, head]
-    total, most = 0.0, target[0, head]
-    for other in range(size(shape.actions)):
-        total, most = total + target[other, head], max(most, target[other, head])
     if rule == OWN:
+        most = target[0, head]
+        for other in range(1, size(shape.actions)):
+            most = max(most, target[other, head])
         return most
+    total = 0.0
+    for other in range(size(shape.actions)):
+        total += target[other, head]
     explored = epsilon if rule == EXPECTED else 1.0
     return (1 - explored) * target[action, head] + explored * total / size(shape.actions)

@@ -35,6 +35,7 @@ REWARD_SCHEME = record(
     scale="f8",
     clip="f8",
     by_time="?",
+    changes_nothing="?",
 )
 
 TRIAL = record(
@@ -60,6 +61,7 @@ TRIAL = record(
     # State.
     rng="u8",
     clock=("i8", (4,)),
+    calm_until=("i8", (3,)),  # no schedule, sync or pause needs a look before these times
     alpha="f8",
     epsilon="f8",
     next_update="i8",

@@ -1,7 +1,9 @@
 """A network's description and first weights, which the compiled MLP and torch share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,14 @@ from rlbench.core.jit import Array
 Weights = dict[str, Array]
 
 ADAM_BETAS = (0.9, 0.999)
+
+
+def by_role(unflatten: Callable[[Any], dict[str, Any]], *flats: Any) -> dict[str, Any]:
+    """Names a trial's online and target weights and Adam's moments, as checkpoints hold them."""
+    roles = zip(("online", "target", "mean", "square"), flats, strict=True)
+    return {
+        f"{role}.{name}": view for role, flat in roles for name, view in unflatten(flat).items()
+    }
 
 
 @dataclass(frozen=True)

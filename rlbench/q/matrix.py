@@ -33,15 +33,18 @@ def aligned_zeros(rows: int, columns: int, spare: int = 0) -> Array:
 
 @kernel
 def product(
-    a: Matrix, b: Any, bias: Any, floor: float, out: Any, rows: int, depth: int, columns: int
+    a: Matrix, b: Any, bias: Any, floor: float, out: Any, rows: Array, terms: Array, totals: Array
 ) -> None:
-    """out = max(a @ b + bias, floor), where b is depth × columns and out is rows × columns."""
+    """out = max(a @ b + bias, floor), for the listed rows of `a`, over the listed rows of `b`.
+
+    `totals` has an entry for each column, and gets that column's sum, with some rows repeated.
+    """
     column = 0
-    while column + _WIDE <= columns:
-        _strip(simd.zeros(_WIDE), column, a, b, bias, floor, out, rows, depth, columns)
+    while column + _WIDE <= len(totals):
+        _strip(simd.zeros(_WIDE), column, a, b, bias, floor, out, rows, terms, totals)
         column += _WIDE
-    if column < columns:
-        _strip(simd.zeros(WIDTH), column, a, b, bias, floor, out, rows, depth, columns)
+    if column < len(totals):
+        _strip(simd.zeros(WIDTH), column, a, b, bias, floor, out, rows, terms, totals)
 
 
 @compiled
@@ -53,31 +56,38 @@ def _strip(
     bias: Any,
     floor: float,
     out: Any,
-    rows: int,
-    depth: int,
-    columns: int,
+    rows: Array,
+    terms: Array,
+    totals: Array,
 ) -> None:
     """One vector's worth of columns, four rows at a time, with the sums held in registers."""
-    for r0 in range(0, rows, 4):
+    columns, last, total = len(totals), len(rows) - 1, like
+    for first in range(0, len(rows), 4):
         # Past the last row, the spare sums repeat it.
-        r1 = min(r0 + 1, rows - 1)
-        r2 = min(r0 + 2, rows - 1)
-        r3 = min(r0 + 3, rows - 1)
+        r0 = rows[np.uint64(first)]
+        r1 = rows[np.uint64(min(first + 1, last))]
+        r2 = rows[np.uint64(min(first + 2, last))]
+        r3 = rows[np.uint64(min(first + 3, last))]
         a0 = pointer(a.origin, r0 * a.down)
         a1 = pointer(a.origin, r1 * a.down)
         a2 = pointer(a.origin, r2 * a.down)
         a3 = pointer(a.origin, r3 * a.down)
         sum0 = sum1 = sum2 = sum3 = simd.load(like, bias, column)
-        for k in range(depth):
+        for term in range(len(terms)):
+            k = terms[term]
             row, i = simd.load(like, b, k * columns + column), k * a.across
             sum0 = simd.multiply_add(a0[i], row, sum0)
             sum1 = simd.multiply_add(a1[i], row, sum1)
             sum2 = simd.multiply_add(a2[i], row, sum2)
             sum3 = simd.multiply_add(a3[i], row, sum3)
-        simd.store(simd.at_least(sum0, floor), out, r0 * columns + column)
-        simd.store(simd.at_least(sum1, floor), out, r1 * columns + column)
-        simd.store(simd.at_least(sum2, floor), out, r2 * columns + column)
-        simd.store(simd.at_least(sum3, floor), out, r3 * columns + column)
+        sum0, sum1 = simd.at_least(sum0, floor), simd.at_least(sum1, floor)
+        sum2, sum3 = simd.at_least(sum2, floor), simd.at_least(sum3, floor)
+        simd.store(sum0, out, r0 * columns + column)
+        simd.store(sum1, out, r1 * columns + column)
+        simd.store(sum2, out, r2 * columns + column)
+        simd.store(sum3, out, r3 * columns + column)
+        total = simd.add(total, simd.add(simd.add(sum0, sum1), simd.add(sum2, sum3)))
+    simd.store(total, pointer(totals, 0), column)
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""The compiled multilayer perceptron: dense ReLU layers, squared or Huber loss, and Adam."""
+"""The compiled multilayer perceptron: dense ReLU layers, squared or Huber loss, and Adam.
+
+A unit that is zero for a whole batch, as many are after ReLU, is left out of every product.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +10,9 @@ import numpy as np
 from rlbench.core.jit import Array, Extent, Record, compiled, kernel, part, size
 from rlbench.core.state import TARGET, Batch, Block, Shape, record
 from rlbench.q.adam import adam_step
-from rlbench.q.architecture import Architecture, Weights
+from rlbench.q.architecture import Architecture, Weights, by_role
 from rlbench.q.matrix import Matrix, aligned_zeros, padded, product, transpose
+from rlbench.q.memo import Memo
 from rlbench.q.simd import pointer
 
 LAYER = record(
@@ -20,6 +24,7 @@ LAYER = record(
     bias="i8",
     input="i8",  # these two into the activations, and into their gradients
     output="i8",
+    live="i8",  # how many inputs the latest batch made other than zero
 )
 
 
@@ -31,7 +36,10 @@ class Workspace(NamedTuple):
     gradient: Array
     transposed: Array
     constants: Array  # a 1, then zeros
-    rows: int
+    totals: Array  # [unit]
+    live: Array  # [layer, input]: a list of the inputs that were other than zero
+    counting: Array  # 0, 1, 2, ...
+    picks: Array  # a list of samples
 
 
 @part
@@ -43,6 +51,7 @@ class Mlp(NamedTuple):
     work: Workspace
     one_hot: bool
     input_scale: float
+    memo: Memo
 
     @classmethod
     def of(cls, net: Architecture, weights: list[Weights], rows: int, has_target: bool) -> "Mlp":
@@ -50,19 +59,23 @@ class Mlp(NamedTuple):
         for i, (inputs, outputs) in enumerate(zip(net.widths, net.widths[1:], strict=False)):
             wide_in, wide_out = padded(inputs), padded(outputs)
             bias, output = count + inputs * wide_out, cells + rows * wide_in
-            layers[i] = inputs, outputs, wide_in, wide_out, count, bias, cells, output
+            layers[i] = inputs, outputs, wide_in, wide_out, count, bias, cells, output, 0
             count, cells = bias + wide_out, output
         cells += rows * wide_out
         # Transposing reads whole squares, which may reach past a trial's weights.
         spare = 16 * padded(max(net.widths))
         online, target = (aligned_zeros(len(weights), count, spare) for _ in range(2))
         square = max((layers["padded_inputs"] * layers["padded_outputs"])[1:], default=0)
-        sizes = cells, cells, count, int(square), 16 + spare
-        work = Workspace(*(aligned_zeros(1, n)[0] for n in sizes), rows=rows)  # type: ignore[misc]
+        widest = padded(max(net.widths))
+        sizes = cells, cells, count, int(square), 16 + spare, widest
+        lists = np.zeros((len(layers), widest), int), np.arange(max(rows, widest)), np.arange(rows)
+        work = Workspace(*(aligned_zeros(1, n)[0] for n in sizes), *lists)
         work.constants[0] = 1
         moments = aligned_zeros(2 * len(weights), count).reshape(-1, 2, count)
         target = target if has_target else online
-        mlp = cls(layers, online, target, moments, work, net.one_hot, net.input_scale)
+        mlp = cls(
+            layers, online, target, moments, work, net.one_hot, net.input_scale, Memo.unused()
+        )
         for t, first in enumerate(weights):
             for name, view in mlp.unflatten(online[t]).items():
                 view[...] = first[name]
@@ -82,34 +95,33 @@ class Mlp(NamedTuple):
         return {name: view.copy() for name, view in self.unflatten(self.online[t]).items()}
 
     def state(self, t: int) -> Weights:
-        mean, square = self.moments[t]
-        flats = {"online": self.online[t], "target": self.target[t], "mean": mean, "square": square}
-        return {
-            f"{role}.{name}": view
-            for role, flat in flats.items()
-            for name, view in self.unflatten(flat).items()
-        }
+        return by_role(self.unflatten, self.online[t], self.target[t], *self.moments[t])
 
     @compiled
     def values(
         self, shape: Shape, observations: Array, count: Extent, weights: int, out: Array
     ) -> None:
-        last = self.layers[len(self.layers) - 1]
+        work, last = self.work, self.layers[len(self.layers) - 1]
+        remembers = weights == TARGET and len(self.memo.stamps) > 0
         for t in range(size(shape.trials)):
             flat = self.target[t] if weights == TARGET else self.online[t]
-            for first in range(0, size(count), self.work.rows):
-                rows = min(self.work.rows, size(count) - first)
-                outputs = self.forward(flat, observations[t], first, rows)
-                for i in range(rows):
+            for first in range(0, size(count), len(work.picks)):
+                picks = work.counting[: min(len(work.picks), size(count) - first)]
+                if remembers:
+                    picks = work.picks[: self.memo.list_unknown(work.picks)]
+                outputs = self.forward(flat, observations[t, first:], picks)
+                for row in range(len(picks)):
                     for action in range(size(shape.actions)):
-                        out[t, first + i, action, 0] = outputs[i * last.padded_outputs + action]
+                        value = outputs[row * last.padded_outputs + action]
+                        out[t, np.uint64(first + picks[row]), action, 0] = value
+                if remembers:
+                    self.memo.complete(picks, out[t])
 
     @compiled
-    def forward(self, flat: Array, observations: Array, first: int, rows: int) -> Any:
-        inputs = pointer(self.work.activations, 0)
+    def forward(self, flat: Array, observations: Array, picks: Array) -> Any:
         scale = np.float32(self.input_scale)
-        _load(observations, first, rows, self.layers[0], self.one_hot, scale, inputs)
-        return _forward(self.layers, pointer(flat, 0), inputs, rows)
+        _load(observations, picks, self.layers[0], self.one_hot, scale, self.work)
+        return _forward(self.layers, pointer(flat, 0), self.work, len(picks))
 
     @compiled
     def fit(self, block: Block, observations: Array, batch: Batch) -> None:
@@ -119,7 +131,7 @@ class Mlp(NamedTuple):
         for t in range(size(block.world.shape.trials)):
             trial = block.trials[t]
             if trial.learning:
-                outputs = self.forward(self.online[t], observations[t], 0, rows)
+                outputs = self.forward(self.online[t], observations[t], work.counting[:rows])
                 deltas = pointer(work.deltas, last.output)
                 _differentiate_loss(
                     trial, batch.samples[t], batch.targets[t], outputs, deltas, last.padded_outputs
@@ -133,45 +145,55 @@ class Mlp(NamedTuple):
         for t in range(size(block.world.shape.trials)):
             if block.trials[t].syncing:
                 _blend(self.online[t], self.target[t], np.float32(block.trials[t].tau))
+                self.memo.era[0] += 1
 
 
 @kernel
 def _load(
     observations: Array,
-    first: int,
-    rows: int,
+    picks: Array,
     layer: Record,
     one_hot: bool,
     scale: np.float32,
-    out: Any,
+    work: Workspace,
 ) -> None:
-    stride = layer.padded_inputs
+    stride, out, totals = layer.padded_inputs, pointer(work.activations, 0), pointer(work.totals, 0)
+    for j in range(stride):
+        totals[j] = stride == 16 and not one_hot  # so few aren't worth looking through
     if one_hot:
-        for i in range(rows * stride):
+        for i in range(len(picks) * stride):
             out[i] = 0
-        for i in range(rows):
-            out[i * stride + int(observations[first + i, 0])] = 1
-    else:
-        for i in range(rows):
-            for j in range(observations.shape[1]):
-                out[i * stride + j] = observations[first + i, j] * scale
+        for i in range(len(picks)):
+            unit = int(observations[np.uint64(picks[i]), 0])
+            out[i * stride + unit] = totals[unit] = 1
+        return
+    for i in range(len(picks)):
+        for j in range(observations.shape[1]):
+            out[i * stride + j] = observations[np.uint64(picks[i]), j] * scale
+    for i in range(len(picks) if stride > 16 else 0):
+        for j in range(stride):
+            totals[j] += abs(out[i * stride + j])
 
 
 @kernel
-def _forward(layers: Array, weights: Any, activations: Any, rows: int) -> Any:
+def _forward(layers: Array, weights: Any, work: Workspace, rows: int) -> Any:
     for number in range(len(layers)):
-        layer = layers[number]
+        layer, live, count = layers[number], work.live[number], 0
+        for unit in range(layer.inputs):
+            live[np.uint64(count)] = unit
+            count += work.totals[unit] != 0
+        layer.live = count
         product(
-            Matrix(pointer(activations, layer.input), layer.padded_inputs, 1),
+            Matrix(pointer(work.activations, layer.input), layer.padded_inputs, 1),
             pointer(weights, layer.weight),
             pointer(weights, layer.bias),
             0.0 if number < len(layers) - 1 else -np.inf,
-            pointer(activations, layer.output),
-            rows,
-            layer.inputs,
-            layer.padded_outputs,
+            pointer(work.activations, layer.output),
+            work.counting[:rows],
+            live[:count],
+            work.totals[: layer.padded_outputs],
         )
-    return pointer(activations, layers[len(layers) - 1].output)
+    return pointer(work.activations, layers[len(layers) - 1].output)
 
 
 @kernel
@@ -198,20 +220,24 @@ def _backward(layers: Array, weights: Any, work: Workspace, rows: int) -> None:
     ones = Matrix(pointer(work.constants, 0), 0, 0)
     zeros = pointer(work.constants, 16)
     transposed = pointer(work.transposed, 0)
+    samples, one_row = work.counting[:rows], work.counting[:1]
+    live_outputs = work.counting[: layers[len(layers) - 1].outputs]
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
         wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
-        inputs = pointer(work.activations, layer.input)
-        deltas = pointer(work.deltas, layer.output)
-        gradient = pointer(work.gradient, layer.weight)
-        by_feature = Matrix(inputs, 1, wide_in)
-        product(by_feature, deltas, zeros, -np.inf, gradient, layer.inputs, rows, wide_out)
-        product(ones, deltas, zeros, -np.inf, pointer(work.gradient, layer.bias), 1, rows, wide_out)
+        inputs, live = pointer(work.activations, layer.input), work.live[number, : layer.live]
+        deltas, totals = pointer(work.deltas, layer.output), work.totals[:wide_out]
+        gradient, bias = pointer(work.gradient, layer.weight), pointer(work.gradient, layer.bias)
+        for i in range(layer.inputs * wide_out if layer.live < layer.inputs else 0):
+            gradient[i] = 0
+        product(Matrix(inputs, 1, wide_in), deltas, zeros, -np.inf, gradient, live, samples, totals)
+        product(ones, deltas, zeros, -np.inf, bias, one_row, samples, totals)
         if number > 0:
-            earlier = pointer(work.deltas, layer.input)
+            earlier, totals = pointer(work.deltas, layer.input), work.totals[:wide_in]
             by_sample = Matrix(deltas, wide_out, 1)
             transpose(pointer(weights, layer.weight), transposed, wide_in, wide_out)
-            product(by_sample, transposed, zeros, -np.inf, earlier, rows, layer.outputs, wide_in)
+            product(by_sample, transposed, zeros, -np.inf, earlier, samples, live_outputs, totals)
+            live_outputs = live
             for i in range(rows * wide_in):
                 earlier[i] = earlier[i] if inputs[i] > 0 else np.float32(0)
 

@@ -81,6 +81,11 @@ def store(typing: Any, vector: Any, destination: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def add(typing: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, signature, args: builder.fadd(*args)
+
+
+@intrinsic
 def multiply_add(typing: Any, factor: Any, vector: Any, addend: Any) -> Any:
     """factor * vector + addend, where the factor is a float32 or another vector."""
 

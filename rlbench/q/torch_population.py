@@ -10,7 +10,7 @@ from torch import Tensor
 from rlbench.core.jit import Array, Extent, Foreign, compiled
 from rlbench.core.state import TARGET, Batch, Block, Shape
 from rlbench.q.adam import adam_step, step_sizes
-from rlbench.q.architecture import ADAM_BETAS, Architecture, Weights
+from rlbench.q.architecture import ADAM_BETAS, Architecture, Weights, by_role
 from rlbench.q.matrix import padded
 from rlbench.q.torch_device import Graphed
 from rlbench.q.torch_network import Parameters, forward, losses
@@ -61,17 +61,7 @@ class Population(Foreign):
         return {name: v.cpu().numpy().copy() for name, v in self.unflatten(self.online[t]).items()}
 
     def state(self, t: int) -> dict[str, Tensor]:
-        flats = {
-            "online": self.online,
-            "target": self.target,
-            "mean": self.mean,
-            "square": self.square,
-        }
-        return {
-            f"{role}.{name}": view
-            for role, flat in flats.items()
-            for name, view in self.unflatten(flat[t]).items()
-        }
+        return by_role(self.unflatten, self.online[t], self.target[t], self.mean[t], self.square[t])
 
     def values(
         self, shape: Shape, observations: Array | Tensor, count: Extent, weights: int, out: Array

@@ -17,10 +17,14 @@ from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Lanes, PaysInParts
 from rlbench.q.architecture import Architecture, Weights
 from rlbench.q.atlas import HEADS, Moves
+from rlbench.q.memo import Memo
 from rlbench.q.mlp import Mlp
 from rlbench.q.positions import Positions
 from rlbench.q.table import Heads, Table, TwinTables
 from rlbench.study.design import Design
+
+
+_TYPICAL_EPISODE = 100  # steps
 
 
 class StoredQ(QFunction, Protocol):
@@ -92,7 +96,9 @@ def _initial_value(design: Design, algo: schema.Tabular) -> float:
     return shaped(env.rewards.goal) + shaped(env.rewards.bonus) * np.sum(design.task.grid == BONUS)
 
 
-def make_memory(design: Design, world: World, env: Lanes, q: StoredQ, store_device: str) -> Memory:
+def make_memory(
+    design: Design, world: World, env: Lanes, q: StoredQ, store_device: str, spare_threads: int
+) -> Memory:
     algo = design.config.algo
     if isinstance(algo, schema.Hybrid):
         if isinstance(q, Positions):
@@ -115,9 +121,27 @@ def make_memory(design: Design, world: World, env: Lanes, q: StoredQ, store_devi
     from rlbench.q.torch_device import DeviceStore
 
     frames = DeviceStore(shape, design.encoding.dtype, store_device)
-    return ForeignReplay(
+    replay = ForeignReplay(
         ledger, frames, batch, *(frames.new_observations(count, features) for _ in range(2))
     )
+    replay.helpers = spare_threads
+    return replay
+
+
+def with_memo(q: StoredQ, memory: Memory, design: Design) -> StoredQ:
+    """A memo pays if, between syncs, a transition is likely to be drawn again."""
+    algo = design.config.algo
+    if not (
+        isinstance(q, Mlp) and isinstance(memory, Replay) and isinstance(algo, schema.Replaying)
+    ):
+        return q
+    per_step = algo.gradient_steps / algo.train_every
+    per_unit = {"updates": 1, "steps": per_step, "episodes": _TYPICAL_EPISODE * per_step}
+    draws = (algo.target_sync or 0) * per_unit[algo.target_sync_unit] * algo.batch_size
+    if draws < min(algo.buffer_size, design.config.budget.steps or np.inf) / 4:
+        return q
+    ledger = memory.ledger
+    return q._replace(memo=Memo.of(ledger.next_reads[0], ledger.stamps[0], design.actions))
 
 
 def population_key(design: Design) -> tuple[object, ...]:

@@ -75,8 +75,9 @@ class Design:
         algo = self.config.algo
         if isinstance(algo, schema.Replaying):
             trees = 0 if algo.replay in ("uniform", "consecutive") else 32
+            memo = 4 + 4 * self.actions * (self.backend == "compiled")
             rows = 2 * algo.batch_size + 3 * algo.envs
-            return self.replay_slots * (SLOT.itemsize + trees) + rows * (
+            return self.replay_slots * (SLOT.itemsize + trees + memo) + rows * (
                 self._observation_bytes + 64
             )
         if isinstance(algo, schema.Parallel):

@@ -7,7 +7,7 @@ import numpy as np
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.core.jit import Array
-from rlbench.core.rules import HOOKED, RULES
+from rlbench.core.rules import HOOKED, OWN, RULES
 from rlbench.core.state import EPISODES, MILLISECONDS, NEVER, REWARD_SCHEME, STEPS, TRIAL, UPDATES
 from rlbench.study.tasks import task_for
 
@@ -19,6 +19,8 @@ def reward_scheme(reward: schema.Reward) -> Array:
     scheme = np.zeros(1, REWARD_SCHEME)
     for name, value in reward.model_dump(exclude={"name", "function"}).items():
         scheme[name] = {"failure": np.nan, "clip": np.inf}[name] if value is None else value
+    extras = reward.step, reward.approach, reward.by_time, reward.bonus, reward.clip
+    scheme["changes_nothing"] = reward.scale == 1 and reward.failure is None and not any(extras)
     return scheme
 
 
@@ -30,12 +32,19 @@ def _schedule(decay: schema.Decay, start: float, scale: float = 1.0) -> tuple[fl
     return start * scale, end * scale, rate, 0, 0, HANDS[decay.unit], decay.kind == "exponential"
 
 
+def _rule(algo: schema.Learner) -> int:
+    has_one_head = getattr(algo, "quantiles", 1) == 1 and not isinstance(algo, schema.Hybrid)
+    if algo.rule == "max" and has_one_head:
+        return OWN  # the same value, without first finding which action has it
+    return RULES.index(algo.rule) if algo.rule in RULES else HOOKED
+
+
 def trial_record(config: Config) -> Array:
     algo = config.algo
     assert isinstance(algo, schema.Learner)
     fields = {
         "gamma": algo.gamma,
-        "rule": RULES.index(algo.rule) if algo.rule in RULES else HOOKED,
+        "rule": _rule(algo),
         "alpha_schedule": _schedule(algo.alpha_schedule, 1.0, algo.alpha),
         "epsilon_schedule": _schedule(algo.epsilon, algo.epsilon.start),
         "scheme": reward_scheme(config.reward),

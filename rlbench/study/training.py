@@ -14,13 +14,14 @@ from rlbench.core.state import EPISODE, EPISODES, MILLISECONDS, STEPS, TRIAL, UP
 from rlbench.envs.task import Use
 from rlbench.q.architecture import Weights
 from rlbench.study import checkpoint, own_code, settings
-from rlbench.study.assembly import make_memory, make_q, make_world, q_from_weights
+from rlbench.study.assembly import make_memory, make_q, make_world, q_from_weights, with_memo
 from rlbench.study.board import SAVING, Board, Stopped
 from rlbench.study.evaluation import Score, Tester, make_tester
 from rlbench.study.folder import Folder
 from rlbench.study.trial import History, Trial, counts, store
 
 _STRIDE_SECONDS = 0.05  # how long the loop runs before Python looks in
+_LONGEST_STRIDE_SECONDS = 0.4
 _WORTH_KEEPING_SECONDS = 10  # a shorter trial is retrained if its budget is ever extended
 
 
@@ -70,7 +71,8 @@ class Training:
             [trial.seed for trial in self.trials],
             job.device,
         )
-        memory = make_memory(design, world, env, q, job.store_device)
+        memory = make_memory(design, world, env, q, job.store_device, job.spare_threads)
+        q = with_memo(q, memory, design)
         return checkpoint.Parts(
             Block(records, world, log, own_code.addresses(self.hooks)), env, memory, q
         )
@@ -93,6 +95,8 @@ class Training:
 
     def _train(self) -> None:
         block, design = self.parts.block, self.design
+        # Looking in on a large population takes a while, so it is done less often.
+        seconds = min(_STRIDE_SECONDS * max(1, len(self.trials) / 64), _LONGEST_STRIDE_SECONDS)
         stride = 2**17 if design.encoding.tabular and design.compiled_env else 1
         save_every = design.config.checkpoint.every_seconds or np.inf
         save_at = run_time() + save_every
@@ -104,7 +108,7 @@ class Training:
                 loop.advance(*self.parts, stride)
             if block.trials["running"].any():
                 took = run_time() - began
-                stride = max(1, int(stride * min(4, _STRIDE_SECONDS / max(took, 1e-6))))
+                stride = max(1, int(stride * min(4, seconds / max(took, 1e-6))))
             self._collect_episodes()
             self._attend()
             now = run_time()
