@@ -27,6 +27,7 @@ from rlbench.study import training
 TOLERANCE = 0.05  # of how far training moved the weights
 QUIET = "mlflow.enabled=false workers=1 backend=torch eval.every=null eval.episodes=1"
 DENSE = f"{QUIET} env=cartpole algo=ddqn algo.gamma=0.9,0.99 budget.steps=1500 algo.target_sync=200"
+OWN = f"{DENSE} algo.network=__main__:tanh"
 PIXELS = (
     f"{QUIET} env=mspacman env.max_steps=50 algo.warmup=100 budget.steps=140 "
     "seeds=2 algo.buffer_size=1000 "
@@ -36,6 +37,11 @@ NATURE_DQN = (
     f"{QUIET} env=mspacman algo=dqn algo.conv=null algo.hidden=[512] algo.train_every=4 "
     "workers=null algo.envs=8 algo.warmup=100 algo.buffer_size=10000 budget.steps=null"
 )
+
+
+def tanh(shape: tuple[int, ...], outputs: int) -> torch.nn.Module:
+    layers = torch.nn.Linear(shape[0], 32), torch.nn.Tanh(), torch.nn.Linear(32, outputs)
+    return torch.nn.Sequential(*layers)
 
 
 def train(line: str, device: str, scratch: Path) -> rlbench.Study:
@@ -60,7 +66,8 @@ def gap(first: rlbench.Study, second: rlbench.Study) -> float:
 def the_device_matches_the_cpu(device: str, scratch: Path) -> float:
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return max(
-            gap(*(train(line, d, scratch) for d in (device, "cpu"))) for line in (DENSE, PIXELS)
+            gap(*(train(line, d, scratch) for d in (device, "cpu")))
+            for line in (DENSE, PIXELS, OWN)
         )
 
 
@@ -118,7 +125,7 @@ def measure(device: str, scratch: Path, scale: float) -> None:
         "env=cartpole algo.hidden=[12,12,12] algo.batch_size=32 algo.train_every=1 algo.warmup=0"
     )
     line = (
-        f"{QUIET} {small} algo.buffer_size=10000 seeds=1024 budget.steps=null "
+        f"{QUIET} {small} workers=null algo.buffer_size=10000 seeds=1024 budget.steps=null "
         f"budget.seconds={15 * scale}"
     )
     print(

@@ -51,10 +51,16 @@ def shape_reward(scheme: Record, reward: float, ending: int, age: int, approach:
 
 
 @compiled
+def _entry(shape: Shape, values: Array, action: int, head: int) -> float:
+    """`values[action, head]`, at an offset that the compiler knows if it knows the shape."""
+    return values.flat[np.uint64(action * size(shape.heads) + head)]
+
+
+@compiled
 def worth(shape: Shape, values: Array, action: int) -> float:
-    total = values[action, 0]
+    total = _entry(shape, values, action, 0)
     for head in range(1, size(shape.heads)):
-        total += values[action, head]
+        total += _entry(shape, values, action, head)
     return total
 
 
@@ -111,14 +117,16 @@ def next_value(
     own, where each head takes the action that is best for itself: Laroche et al., 2017.
     """
     if rule < EXPECTED:
-        return target[action, head]
+        return _entry(shape, target, action, head)
     if rule == OWN:
-        most = target[0, head]
+        most = _entry(shape, target, 0, head)
         for other in range(1, size(shape.actions)):
-            most = max(most, target[other, head])
+            most = max(most, _entry(shape, target, other, head))
         return most
     total = 0.0
     for other in range(size(shape.actions)):
-        total += target[other, head]
+        total += _entry(shape, target, other, head)
     explored = epsilon if rule == EXPECTED else 1.0
-    return (1 - explored) * target[action, head] + explored * total / size(shape.actions)
+    return (1 - explored) * _entry(shape, target, action, head) + explored * total / size(
+        shape.actions
+    )

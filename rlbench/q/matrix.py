@@ -19,6 +19,13 @@ class Matrix(NamedTuple):
     across: int
 
 
+class Span(NamedTuple):
+    """A list that costs two words to pass to a kernel, where an array costs seven."""
+
+    items: Any
+    length: int
+
+
 def padded(length: int) -> int:
     """Rounds up to 16 on every CPU, so that stored training state fits them all."""
     return -(-length // 16) * 16
@@ -33,17 +40,17 @@ def aligned_zeros(rows: int, columns: int, spare: int = 0) -> Array:
 
 @kernel
 def product(
-    a: Matrix, b: Any, bias: Any, floor: float, out: Any, rows: Array, terms: Array, totals: Array
+    a: Matrix, b: Any, bias: Any, floor: float, out: Any, rows: Span, terms: Span, totals: Span
 ) -> None:
     """out = max(a @ b + bias, floor), for the listed rows of `a`, over the listed rows of `b`.
 
     `totals` has an entry for each column, and gets that column's sum, with some rows repeated.
     """
     column = 0
-    while column + _WIDE <= len(totals):
+    while column + _WIDE <= totals.length:
         _strip(simd.zeros(_WIDE), column, a, b, bias, floor, out, rows, terms, totals)
         column += _WIDE
-    if column < len(totals):
+    if column < totals.length:
         _strip(simd.zeros(WIDTH), column, a, b, bias, floor, out, rows, terms, totals)
 
 
@@ -56,25 +63,25 @@ def _strip(
     bias: Any,
     floor: float,
     out: Any,
-    rows: Array,
-    terms: Array,
-    totals: Array,
+    rows: Span,
+    terms: Span,
+    totals: Span,
 ) -> None:
     """One vector's worth of columns, four rows at a time, with the sums held in registers."""
-    columns, last, total = len(totals), len(rows) - 1, like
-    for first in range(0, len(rows), 4):
+    columns, last, total = totals.length, rows.length - 1, like
+    for first in range(0, rows.length, 4):
         # Past the last row, the spare sums repeat it.
-        r0 = rows[np.uint64(first)]
-        r1 = rows[np.uint64(min(first + 1, last))]
-        r2 = rows[np.uint64(min(first + 2, last))]
-        r3 = rows[np.uint64(min(first + 3, last))]
+        r0 = rows.items[first]
+        r1 = rows.items[min(first + 1, last)]
+        r2 = rows.items[min(first + 2, last)]
+        r3 = rows.items[min(first + 3, last)]
         a0 = pointer(a.origin, r0 * a.down)
         a1 = pointer(a.origin, r1 * a.down)
         a2 = pointer(a.origin, r2 * a.down)
         a3 = pointer(a.origin, r3 * a.down)
         sum0 = sum1 = sum2 = sum3 = simd.load(like, bias, column)
-        for term in range(len(terms)):
-            k = terms[term]
+        for term in range(terms.length):
+            k = terms.items[term]
             row, i = simd.load(like, b, k * columns + column), k * a.across
             sum0 = simd.multiply_add(a0[i], row, sum0)
             sum1 = simd.multiply_add(a1[i], row, sum1)
@@ -87,7 +94,7 @@ def _strip(
         simd.store(sum2, out, r2 * columns + column)
         simd.store(sum3, out, r3 * columns + column)
         total = simd.add(total, simd.add(simd.add(sum0, sum1), simd.add(sum2, sum3)))
-    simd.store(total, pointer(totals, 0), column)
+    simd.store(total, totals.items, column)
 
 
 @kernel

@@ -11,7 +11,7 @@ from rlbench.core.jit import Array, Extent, Record, compiled, kernel, part, size
 from rlbench.core.state import TARGET, Batch, Block, Shape, record
 from rlbench.q.adam import adam_step
 from rlbench.q.architecture import Architecture, Weights, by_role
-from rlbench.q.matrix import Matrix, aligned_zeros, padded, product, transpose
+from rlbench.q.matrix import Matrix, Span, aligned_zeros, padded, product, transpose
 from rlbench.q.memo import Memo
 from rlbench.q.simd import pointer
 
@@ -24,22 +24,39 @@ LAYER = record(
     bias="i8",
     input="i8",  # these two into the activations, and into their gradients
     output="i8",
-    live="i8",  # how many inputs the latest batch made other than zero
+    live="i8",  # this one into the lists of live inputs
+    live_count="i8",
 )
 
 
 class Workspace(NamedTuple):
-    """Scratch memory for one batch. Each matrix has a row for each sample."""
+    """Scratch memory for one batch: arrays, or for a kernel their addresses, which pass faster.
 
-    activations: Array
-    deltas: Array
-    gradient: Array
-    transposed: Array
-    constants: Array  # a 1, then zeros
-    totals: Array  # [unit]
-    live: Array  # [layer, input]: a list of the inputs that were other than zero
-    counting: Array  # 0, 1, 2, ...
-    picks: Array  # a list of samples
+    Each matrix has a row for each sample.
+    """
+
+    activations: Any
+    deltas: Any
+    gradient: Any
+    transposed: Any
+    constants: Any  # a 1, then zeros
+    totals: Any  # one for each unit of a layer
+    live: Any  # for each layer, a list of the inputs that were other than zero
+    counting: Any  # 0, 1, 2, ...
+
+
+@compiled
+def _addresses(work: Workspace) -> Workspace:
+    return Workspace(
+        pointer(work.activations, 0),
+        pointer(work.deltas, 0),
+        pointer(work.gradient, 0),
+        pointer(work.transposed, 0),
+        pointer(work.constants, 0),
+        pointer(work.totals, 0),
+        pointer(work.live, 0),
+        pointer(work.counting, 0),
+    )
 
 
 @part
@@ -49,6 +66,7 @@ class Mlp(NamedTuple):
     target: Array
     moments: Array  # [trial, 2, weight]
     work: Workspace
+    picks: Array  # room to list a batch's samples
     one_hot: bool
     input_scale: float
     memo: Memo
@@ -56,25 +74,37 @@ class Mlp(NamedTuple):
     @classmethod
     def of(cls, net: Architecture, weights: list[Weights], rows: int, has_target: bool) -> "Mlp":
         layers, count, cells = np.zeros(len(net.widths) - 1, LAYER), 0, 0
+        widest = padded(max(net.widths))
         for i, (inputs, outputs) in enumerate(zip(net.widths, net.widths[1:], strict=False)):
             wide_in, wide_out = padded(inputs), padded(outputs)
             bias, output = count + inputs * wide_out, cells + rows * wide_in
-            layers[i] = inputs, outputs, wide_in, wide_out, count, bias, cells, output, 0
+            layers[i] = (
+                inputs,
+                outputs,
+                wide_in,
+                wide_out,
+                count,
+                bias,
+                cells,
+                output,
+                i * widest,
+                0,
+            )
             count, cells = bias + wide_out, output
         cells += rows * wide_out
         # Transposing reads whole squares, which may reach past a trial's weights.
-        spare = 16 * padded(max(net.widths))
+        spare = 16 * widest
         online, target = (aligned_zeros(len(weights), count, spare) for _ in range(2))
         square = max((layers["padded_inputs"] * layers["padded_outputs"])[1:], default=0)
-        widest = padded(max(net.widths))
         sizes = cells, cells, count, int(square), 16 + spare, widest
-        lists = np.zeros((len(layers), widest), int), np.arange(max(rows, widest)), np.arange(rows)
+        lists = np.zeros(len(layers) * widest, int), np.arange(max(rows, widest))
         work = Workspace(*(aligned_zeros(1, n)[0] for n in sizes), *lists)
         work.constants[0] = 1
         moments = aligned_zeros(2 * len(weights), count).reshape(-1, 2, count)
         target = target if has_target else online
+        inputs_are = net.one_hot, net.input_scale
         mlp = cls(
-            layers, online, target, moments, work, net.one_hot, net.input_scale, Memo.unused()
+            layers, online, target, moments, work, np.arange(rows), *inputs_are, Memo.unused()
         )
         for t, first in enumerate(weights):
             for name, view in mlp.unflatten(online[t]).items():
@@ -101,27 +131,28 @@ class Mlp(NamedTuple):
     def values(
         self, shape: Shape, observations: Array, count: Extent, weights: int, out: Array
     ) -> None:
-        work, last = self.work, self.layers[len(self.layers) - 1]
-        remembers = weights == TARGET and len(self.memo.stamps) > 0
+        last, remembers = self.layers[len(self.layers) - 1], self.memo.serves(weights)
         for t in range(size(shape.trials)):
             flat = self.target[t] if weights == TARGET else self.online[t]
-            for first in range(0, size(count), len(work.picks)):
-                picks = work.counting[: min(len(work.picks), size(count) - first)]
+            for first in range(0, size(count), len(self.picks)):
+                rows = min(len(self.picks), size(count) - first)
+                picks = Span(pointer(self.work.counting, 0), rows)
                 if remembers:
-                    picks = work.picks[: self.memo.list_unknown(work.picks)]
-                outputs = self.forward(flat, observations[t, first:], picks)
-                for row in range(len(picks)):
+                    picks = Span(pointer(self.picks, 0), self.memo.list_unknown(self.picks))
+                outputs = self.forward(flat, observations, t, first, picks)
+                for row in range(picks.length):
+                    found = pointer(out[t], (first + picks.items[row]) * size(shape.actions))
                     for action in range(size(shape.actions)):
-                        value = outputs[row * last.padded_outputs + action]
-                        out[t, np.uint64(first + picks[row]), action, 0] = value
+                        found[action] = outputs[row * last.padded_outputs + action]
                 if remembers:
-                    self.memo.complete(picks, out[t])
+                    self.memo.complete(self.picks, picks.length, out[t])
 
     @compiled
-    def forward(self, flat: Array, observations: Array, picks: Array) -> Any:
-        scale = np.float32(self.input_scale)
-        _load(observations, picks, self.layers[0], self.one_hot, scale, self.work)
-        return _forward(self.layers, pointer(flat, 0), self.work, len(picks))
+    def forward(self, flat: Array, observations: Array, t: int, first: int, picks: Span) -> Any:
+        work, features = _addresses(self.work), observations.shape[2]
+        seen = Matrix(pointer(observations[t], first * features), features, 1)
+        _load(seen, picks, self.layers[0], self.one_hot, np.float32(self.input_scale), work)
+        return _forward(self.layers, pointer(flat, 0), work, picks.length)
 
     @compiled
     def fit(self, block: Block, observations: Array, batch: Batch) -> None:
@@ -131,12 +162,13 @@ class Mlp(NamedTuple):
         for t in range(size(block.world.shape.trials)):
             trial = block.trials[t]
             if trial.learning:
-                outputs = self.forward(self.online[t], observations[t], work.counting[:rows])
+                every = Span(pointer(work.counting, 0), rows)
+                outputs = self.forward(self.online[t], observations, t, 0, every)
                 deltas = pointer(work.deltas, last.output)
                 _differentiate_loss(
                     trial, batch.samples[t], batch.targets[t], outputs, deltas, last.padded_outputs
                 )
-                _backward(self.layers, pointer(self.online[t], 0), work, rows)
+                _backward(self.layers, pointer(self.online[t], 0), _addresses(work), rows)
                 moments = self.moments[t]
                 adam_step(trial, self.online[t], work.gradient, moments[0], moments[1])
 
@@ -150,48 +182,48 @@ class Mlp(NamedTuple):
 
 @kernel
 def _load(
-    observations: Array,
-    picks: Array,
-    layer: Record,
-    one_hot: bool,
-    scale: np.float32,
-    work: Workspace,
+    seen: Matrix, picks: Span, layer: Record, one_hot: bool, scale: np.float32, work: Workspace
 ) -> None:
-    stride, out, totals = layer.padded_inputs, pointer(work.activations, 0), pointer(work.totals, 0)
+    stride, out, totals = layer.padded_inputs, work.activations, work.totals
+    is_sparse = one_hot or stride > 16  # so few inputs aren't worth looking through
     for j in range(stride):
-        totals[j] = stride == 16 and not one_hot  # so few aren't worth looking through
+        totals[j] = not is_sparse
     if one_hot:
-        for i in range(len(picks) * stride):
+        for i in range(picks.length * stride):
             out[i] = 0
-        for i in range(len(picks)):
-            unit = int(observations[np.uint64(picks[i]), 0])
+        for i in range(picks.length):
+            unit = int(seen.origin[picks.items[i]])
             out[i * stride + unit] = totals[unit] = 1
-        return
-    for i in range(len(picks)):
-        for j in range(observations.shape[1]):
-            out[i * stride + j] = observations[np.uint64(picks[i]), j] * scale
-    for i in range(len(picks) if stride > 16 else 0):
-        for j in range(stride):
-            totals[j] += abs(out[i * stride + j])
+    elif is_sparse:
+        for i in range(picks.length):
+            row = pointer(seen.origin, picks.items[i] * seen.down)
+            for j in range(seen.down):
+                out[i * stride + j] = value = np.float32(row[j] * scale)
+                totals[j] += abs(value)
+    else:
+        for j in range(seen.down):  # by column, since the rows are too short to vectorise
+            for i in range(picks.length):
+                out[i * stride + j] = seen.origin[picks.items[i] * seen.down + j] * scale
 
 
 @kernel
 def _forward(layers: Array, weights: Any, work: Workspace, rows: int) -> Any:
     for number in range(len(layers)):
-        layer, live, count = layers[number], work.live[number], 0
+        layer = layers[number]
+        live, count = pointer(work.live, layer.live), 0
         for unit in range(layer.inputs):
-            live[np.uint64(count)] = unit
+            live[count] = unit
             count += work.totals[unit] != 0
-        layer.live = count
+        layer.live_count = count
         product(
             Matrix(pointer(work.activations, layer.input), layer.padded_inputs, 1),
             pointer(weights, layer.weight),
             pointer(weights, layer.bias),
             0.0 if number < len(layers) - 1 else -np.inf,
             pointer(work.activations, layer.output),
-            work.counting[:rows],
-            live[:count],
-            work.totals[: layer.padded_outputs],
+            Span(work.counting, rows),
+            Span(live, count),
+            Span(work.totals, layer.padded_outputs),
         )
     return pointer(work.activations, layers[len(layers) - 1].output)
 
@@ -220,20 +252,21 @@ def _backward(layers: Array, weights: Any, work: Workspace, rows: int) -> None:
     ones = Matrix(pointer(work.constants, 0), 0, 0)
     zeros = pointer(work.constants, 16)
     transposed = pointer(work.transposed, 0)
-    samples, one_row = work.counting[:rows], work.counting[:1]
-    live_outputs = work.counting[: layers[len(layers) - 1].outputs]
+    samples, one_row = Span(work.counting, rows), Span(work.counting, 1)
+    live_outputs = Span(work.counting, layers[len(layers) - 1].outputs)
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
         wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
-        inputs, live = pointer(work.activations, layer.input), work.live[number, : layer.live]
-        deltas, totals = pointer(work.deltas, layer.output), work.totals[:wide_out]
+        inputs = pointer(work.activations, layer.input)
+        live = Span(pointer(work.live, layer.live), layer.live_count)
+        deltas, totals = pointer(work.deltas, layer.output), Span(work.totals, wide_out)
         gradient, bias = pointer(work.gradient, layer.weight), pointer(work.gradient, layer.bias)
-        for i in range(layer.inputs * wide_out if layer.live < layer.inputs else 0):
+        for i in range(layer.inputs * wide_out if live.length < layer.inputs else 0):
             gradient[i] = 0
         product(Matrix(inputs, 1, wide_in), deltas, zeros, -np.inf, gradient, live, samples, totals)
         product(ones, deltas, zeros, -np.inf, bias, one_row, samples, totals)
         if number > 0:
-            earlier, totals = pointer(work.deltas, layer.input), work.totals[:wide_in]
+            earlier, totals = pointer(work.deltas, layer.input), Span(work.totals, wide_in)
             by_sample = Matrix(deltas, wide_out, 1)
             transpose(pointer(weights, layer.weight), transposed, wide_in, wide_out)
             product(by_sample, transposed, zeros, -np.inf, earlier, samples, live_outputs, totals)

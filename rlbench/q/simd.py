@@ -47,14 +47,14 @@ def _splat(builder: Any, scalar: Any, like: Any) -> Any:
 
 @intrinsic
 def pointer(typing: Any, source: Any, offset: Any) -> Any:
-    """The address `offset` floats into an array, or beyond another address."""
+    """The address `offset` elements into an array, or beyond another address."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         is_array = isinstance(source, types.Array)
         start = context.make_array(source)(context, builder, args[0]).data if is_array else args[0]
         return builder.gep(start, [args[1]])
 
-    return (_POINTER(source, types.intp), generate) if source.dtype == types.float32 else None
+    return types.CPointer(source.dtype)(source, types.intp), generate
 
 
 @intrinsic(prefer_literal=True)

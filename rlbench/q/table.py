@@ -30,7 +30,7 @@ class Table(NamedTuple):
             for i in range(size(count)):
                 row = self.table[t, observations[t, i, 0]]
                 for action in range(size(shape.actions)):
-                    out[t, i, action, 0] = row[action]
+                    out[t, i].flat[action] = row[action]
 
     @compiled
     def fit(self, block: Block, observations: Array, batch: Batch) -> None:

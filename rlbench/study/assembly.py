@@ -138,10 +138,13 @@ def with_memo(q: StoredQ, memory: Memory, design: Design) -> StoredQ:
     per_step = algo.gradient_steps / algo.train_every
     per_unit = {"updates": 1, "steps": per_step, "episodes": _TYPICAL_EPISODE * per_step}
     draws = (algo.target_sync or 0) * per_unit[algo.target_sync_unit] * algo.batch_size
-    if draws < min(algo.buffer_size, design.config.budget.steps or np.inf) / 4:
+    if (
+        draws < min(algo.buffer_size, design.config.budget.steps or np.inf) / 4
+        or design.frame_stack > 1
+    ):
         return q
     ledger = memory.ledger
-    return q._replace(memo=Memo.of(ledger.next_reads[0], ledger.stamps[0], design.actions))
+    return q._replace(memo=Memo.of(ledger.next_reads[0, :, 0], ledger.stamps[0], design.actions))
 
 
 def population_key(design: Design) -> tuple[object, ...]:
