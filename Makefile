@@ -31,8 +31,8 @@ lint: install  ## Run ruff, mypy and the import rules
 	.venv-peers/bin/pip install --quiet -r $<
 	touch $@
 
-bench: install .venv-peers/.installed  ## Time rlbench beside JAX and Stable-Baselines3 (Linux)
-	$(BIN)/python scripts/bench.py --peers .venv-peers/bin/python
+bench: install .venv-peers/.installed  ## Time rlbench beside JAX, rejax and Stable-Baselines3 (Linux)
+	$(BIN)/python scripts/bench --peers $(CURDIR)/.venv-peers/bin/python
 
 gpu-check: install  ## Check and measure the GPU path
 	$(BIN)/python scripts/gpu_check.py

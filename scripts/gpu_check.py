@@ -56,7 +56,7 @@ def gap(first: rlbench.Study, second: rlbench.Study) -> float:
 
     gaps = []
     for trial, seed in enumerate(first.results["seed"]):
-        ours, theirs = rlbench.load(first, trial), rlbench.load(second, trial)
+        ours, theirs = (rlbench.load(study, trial, "__main__:tanh") for study in (first, second))
         start = flat(ours.net.initial_weights(seeds(seed, Purpose.WEIGHTS)))
         ours, theirs = flat(ours.weights), flat(theirs.weights)
         gaps.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs - start))

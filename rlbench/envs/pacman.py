@@ -97,13 +97,17 @@ class Pacman(gymnasium.Env[Array, Any]):
         return self.observe(), {}
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        reward = self.emulate(action)
+        self._age += 1
+        return self.observe(), reward, self.ale.game_over(), self._age >= self.game.max_steps, {}
+
+    def emulate(self, action: int) -> int:
         reward, sticky = 0, self.game.sticky_actions
         for _ in range(self.game.frame_skip):
             if not sticky or self.np_random.random() >= sticky:
                 self._held = _MOVES[action]
             reward += self.ale.act(self._held)
-        self._age += 1
-        return self.observe(), reward, self.ale.game_over(), self._age >= self.game.max_steps, {}
+        return reward
 
     def observe(self) -> Array:
         seen = np.zeros(SHAPE, SPACE.dtype)

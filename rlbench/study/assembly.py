@@ -23,7 +23,6 @@ from rlbench.q.positions import Positions
 from rlbench.q.table import Heads, Table, TwinTables
 from rlbench.study.design import Design
 
-
 _TYPICAL_EPISODE = 100  # steps
 
 

@@ -2,13 +2,12 @@
 env: {observation: features}
 algo:
   hidden: [64]
-  gamma: 0.85
-  alpha: 0.002
+  gamma: 0.98
+  alpha: 0.0022
   alpha_schedule: {kind: linear, end: 0.05, duration: 500000}
-  epsilon: {end: 0.2, duration: 100000}
-  loss: mse
+  epsilon: {end: 0.0263, duration: 100000}
   max_grad_norm: null
-  batch_size: 32
   train_every: 4
+  target_sync: 487
 budget: {steps: 500000}
-eval: {episodes: 5000, interim_episodes: 100}
+eval: {episodes: 2000, interim_episodes: 100}

@@ -1,0 +1,28 @@
+"""Times rlbench, and prints the tables of docs/performance.md. For Linux."""
+
+import argparse
+from functools import partial
+
+import beside_peers
+import features
+import whole_process
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--peers", help="a Python with scripts/peers/requirements.txt")
+parser.add_argument("--rounds", type=int, default=3, help="of each comparison with a peer")
+parser.add_argument("--only", default="", help="just the rows whose names hold this")
+parser.add_argument("tables", nargs="*", help="peers, solving, features, commands, api or scaling")
+options = parser.parse_args()
+tables = {
+    "peers": partial(beside_peers.throughput, options.peers, options.rounds),
+    "solving": partial(beside_peers.solving, options.peers),
+    "features": features.table,
+    "commands": whole_process.commands,
+    "api": whole_process.python_api,
+    "scaling": whole_process.scaling,
+}
+for name in options.tables or tables:
+    if name in ("peers", "solving") and not options.peers:
+        print(f"SKIPPED the {name} table, which needs --peers.")
+    else:
+        tables[name](options.only)
