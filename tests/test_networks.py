@@ -1,5 +1,7 @@
 """Both kinds of network against torch's own layers, losses and Adam."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from torch.nn import functional
 
 from rlbench.core.state import ONLINE, TARGET, TRIAL, UPDATES, Block, new_batch
 from rlbench.envs.spaces import Encoding
-from rlbench.q import torch_network
+from rlbench.q import torch_network, torch_population
 from rlbench.q.architecture import Architecture
 from rlbench.q.mlp import Mlp
 from rlbench.q.torch_population import Population
@@ -26,7 +28,14 @@ def device_population(net, first):
     return population
 
 
+def in_place_population(net, first):
+    """Every layer is treated as a large one."""
+    with mock.patch.object(torch_population, "_LARGE", 0):
+        return Population(net, first, True)
+
+
 MAKERS = {
+    "torch, large layers": in_place_population,
     "compiled": lambda net, first: Mlp.of(net, first, 70, True),
     "torch": lambda net, first: Population(net, first, True),
     "torch, as on a GPU": device_population,

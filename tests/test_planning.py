@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from helpers import config_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +9,7 @@ import rlbench
 from rlbench import planning
 from rlbench.core.state import RUNNING, SUCCEEDED
 from rlbench.envs.finite import OUTCOME, Model
+from rlbench.study.tasks import build_task
 
 PLANNERS = "algo=value_iteration,q_iteration,policy_iteration"
 
@@ -98,3 +100,19 @@ def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon):
     assert planning.evaluate(model, actions, limit, epsilon).reward == pytest.approx(
         model.start_probabilities() @ values
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "is_searched"),
+    [
+        ("env.loops=0.3 env.holes=9", True),
+        ("env.holes=9 env.rewards.hole=-3 env.rewards.goal=0 env.rewards.wall=-0.5", True),
+        ("env.max_steps=30", False),
+        ("env.rewards.goal=-1e6", False),
+        ("env.bonuses=2", False),
+    ],
+)
+def test_the_search_for_a_large_mazes_optimum_agrees_with_value_iteration(line, is_searched):
+    task = build_task(config_of(f"env=maze env.size=21 {line}").env)
+    expected = planning.optimal_return(task.model, task.max_steps) if is_searched else None
+    assert planning._cheapest_way(task.model, task.max_steps) == expected

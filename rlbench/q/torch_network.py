@@ -1,6 +1,7 @@
 """The forward pass and losses of a population of networks. Every tensor leads with the trial."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,9 +36,29 @@ def forward(
     return x
 
 
+class _IntoGrad(torch.autograd.Function):
+    """`baddbmm`, whose weight's gradient goes straight to `weight.grad`.
+
+    For a large layer on a CPU, getting fresh memory for it takes longer than the product.
+    """
+
+    @staticmethod
+    def forward(context: Any, bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return torch.baddbmm(bias, x, weight)
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (slope,), (x, weight) = slopes, context.saved_tensors
+        torch.bmm(x.mT, slope, out=weight.grad)
+        return slope.sum(1, True), slope @ weight.mT if context.needs_input_grad[1] else None, None
+
+
 def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
     for i in range(len(net.hidden) + 1):
-        x = torch.baddbmm(weights[f"dense{i}.bias"][:, None], x, weights[f"dense{i}.weight"])
+        weight = weights[f"dense{i}.weight"]
+        multiply = torch.baddbmm if weight.grad is None else _IntoGrad.apply
+        x = multiply(weights[f"dense{i}.bias"][:, None], x, weight)
         if i < len(net.hidden):
             if net.layer_norm:
                 gain, shift = weights[f"dense{i}.gain"], weights[f"dense{i}.shift"]
@@ -50,7 +71,9 @@ def _convolve(net: Architecture, weights: Parameters, images: Tensor, dtype: tor
     """Each trial is one group of a grouped convolution, with channels last in memory."""
     trials = len(images)
     x = images.unflatten(2, net.inputs).transpose(0, 1).flatten(1, 2)
-    x = x.to(dtype).contiguous(memory_format=torch.channels_last)
+    if x.shape[1] <= 4:  # several times quicker than a transposing copy
+        x = torch.stack(x.unbind(dim=1), dim=3).permute(0, 3, 1, 2)
+    x = x.to(dtype, memory_format=torch.channels_last)
     for i, (_, _, stride, padding) in enumerate(net.conv):
         filters = weights[f"conv{i}.weight"].flatten(0, 1).permute(0, 3, 1, 2)
         if i == 0:  # far fewer filters than pixels to scale

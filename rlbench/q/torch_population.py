@@ -17,6 +17,7 @@ from rlbench.q.torch_network import Parameters, forward, losses
 from rlbench.q.torch_own import OwnArchitecture
 
 _FEATURES_AT_ONCE = 2**24
+_LARGE = 2**16  # weights in one layer
 
 
 class Population(Foreign):
@@ -40,7 +41,10 @@ class Population(Foreign):
         self.leaves = {
             n: v.detach().requires_grad_() for n, v in self.unflatten(self.online).items()
         }
-        self.gradients = list(self.unflatten(self.gradient).values())
+        self.gradients = self.unflatten(self.gradient)
+        for name, shape in self.shapes.items():
+            if device == "cpu" and not self.own and len(shape) == 2 and math.prod(shape) > _LARGE:
+                self.leaves[name].grad = self.gradients.pop(name)
         # On a CPU, the compiled Adam makes one pass over memory where torch's operators make eight.
         self.host_optimiser = device == "cpu"
 
@@ -100,12 +104,11 @@ class Population(Foreign):
         taken = actions.long()[..., None, None].expand(-1, -1, 1, self.net.heads)
         each, errors = losses(values.gather(2, taken).squeeze(2), targets, controls[:, 0])
         loss = (importance * each).mean(dim=1, keepdim=True)
+        wanted = [self.leaves[name] for name in self.gradients]
         # A sum over trials leaves each one's gradient as it would be alone.
-        gradients = torch.autograd.grad(
-            loss.sum(), list(self.leaves.values()), materialize_grads=True
-        )
+        gradients = torch.autograd.grad(loss.sum(), wanted, materialize_grads=True)
         with torch.no_grad():
-            torch._foreach_copy_(self.gradients, gradients)
+            torch._foreach_copy_(list(self.gradients.values()), gradients)
             if not self.host_optimiser:
                 self._adam(*controls[:, 1:, None].unbind(dim=1))
             return torch.cat([loss, errors], dim=1)
