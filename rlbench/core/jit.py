@@ -24,6 +24,8 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
 
+from rlbench.core.inner_code import Pipeline
+
 Array: TypeAlias = np.ndarray[Any, Any]
 Record: TypeAlias = Any
 """One element of a structured array, whose fields compiled code reads as attributes."""
@@ -34,6 +36,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INNER = {**_OPTIONS, "forceinline": True, "pipeline_class": Pipeline}
 _thread = threading.local()
 
 
@@ -98,7 +101,7 @@ def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
                     return function(*args)
         return dispatcher()(*args)
 
-    options = {**_OPTIONS, "forceinline": inline}
+    options = _INNER | {"forceinline": inline}
     overload(call, strict=False, jit_options=options)(lambda *args: function)
     return cast(Function, call)
 
@@ -143,8 +146,7 @@ def _expose_method(name: str, parameters: tuple[str, ...]) -> None:
     cast(Any, find).__signature__ = inspect.Signature(
         [inspect.Parameter(parameter, kind) for parameter in parameters]
     )
-    options = {**_OPTIONS, "forceinline": True}
-    overload_method(_Part, name, strict=False, jit_options=options)(find)
+    overload_method(_Part, name, strict=False, jit_options=_INNER)(find)
 
 
 def fixed(length: int) -> Extent:
@@ -160,7 +162,7 @@ def size(length: Extent) -> int:
     return length if isinstance(length, int) else len(length)
 
 
-@overload(size, jit_options={**_OPTIONS, "forceinline": True})
+@overload(size, jit_options=_INNER)
 def _size(length):  # type: ignore[no-untyped-def]  # Numba compares annotations with the lambda's
     if isinstance(length, numba.types.Integer):
         return lambda length: length

@@ -1,0 +1,38 @@
+"""Keeps Numba from making machine code for functions that only other compiled functions call.
+
+Each caller links in its callees and compiles them again, so the loop, nine calls deep, would be
+optimised and translated nine times over. This reaches into Numba, and only saves time: without
+`Pipeline`, the results are the same.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _Library(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Once finalised it is asked only to point the machine code at its environment."""
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class Pipeline(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Library(
+            self.state.targetctx.codegen(), self.state.func_id.func_qualname
+        )
+        return super().define_pipelines()
