@@ -1,6 +1,7 @@
 """Sees a study through: trains it, reports on it, and has it logged."""
 
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from rlbench.study.cluster import ClusterPlan
 from rlbench.study.folder import Folder, write_csv
 from rlbench.study.trial import Trial
 
+_PRIVATE = re.compile(r"\+*(out=|mlflow=|mlflow\.uri=)")  # a URI may hold a password
 RESUMABLE = ("budget", "workers", "device", "threads", "checkpoint", "mlflow")
 
 
@@ -63,7 +65,7 @@ class Conductor:
             configurations,
             any(trial.design.device != "cpu" for trial in trials),
             mlflow={"uri": self._public_uri, "experiment": self.experiment},
-            overrides=[line for line in lines if not line.startswith(("out=", "mlflow.uri="))],
+            overrides=[line for line in lines if not _PRIVATE.match(line)],
             **facts,
         )
 

@@ -14,7 +14,7 @@ from rlbench.conducting import Conductor
 from rlbench.config import schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.overrides import read_changes
-from rlbench.config.search import Dimension, Request, extremes, read_limits
+from rlbench.config.search import Dimension, Request, extremes, is_for_search, read_limits
 from rlbench.config.sweep import Configuration
 from rlbench.config.validation import as_cell, changed, flatten, validate
 from rlbench.errors import UserError
@@ -22,13 +22,14 @@ from rlbench.outcome import Interrupted, Search, Study
 from rlbench.report.collection import Collection
 from rlbench.report.ranking import rank
 from rlbench.report.search import TUNED, winner_folder
-from rlbench.study import creation
+from rlbench.study import creation, running
 from rlbench.study.design import design
 from rlbench.study.folder import Folder, write_text
 from rlbench.study.proposing import Point, proposals, values_at
 from rlbench.study.revision import stored_configuration
 
 _CANDIDATES = 48
+_ENDS = ("tune.candidates", "tune.seconds")
 _SMALLEST_BATCH, _GPU_BATCH = 8, 32
 _ASKS_FOR_EACH = 25  # repeats and impossible combinations are asked again
 _REPORT_SECONDS = 10
@@ -65,10 +66,15 @@ def resume(
 ) -> Search:
     if budgets := [line for line in lines if line.startswith("budget.")]:
         raise UserError(f"{budgets[0]}: a search keeps its budget. Raise tune.candidates instead.")
-    own = [line for line in lines if line.startswith("tune.")]
+    own = [line for line in lines if is_for_search(line)]
     rest = [line for line in lines if line not in own]
+    changes = read_changes(own, ["tune"], "resume")
+    if "tune.final_seeds" in changes:
+        raise UserError("A search keeps its tune.final_seeds. For more, train experiment=tuned.")
+    if changes.keys() & _ENDS:  # the limit that ended the search would end it again
+        changes = dict.fromkeys(_ENDS) | changes
     with folder.lock():
-        limits = read_limits(read_changes(own, ["tune"], "resume"), _record(folder)["limits"])
+        limits = read_limits(changes, _record(folder)["limits"])
         configurations = conducting.reopen(folder, rest)
         creation.extend(folder, [], search=_record(folder) | {"limits": limits.model_dump()})
         conductor = Conductor.of(folder, tracker, configurations[0].config.mlflow)
@@ -86,8 +92,7 @@ def _search(
     limits, space = schema.Tune(**_record(folder)["limits"]), _record(folder)["space"]
     while True:
         trials = creation.design_trials(tried[first:], folder.entries[first].first_trial)
-        # A candidate that failed has been ranked already, and stays as it is.
-        pending = [t for t in trials if folder.result(t.number)["status"] == "stopped"]
+        pending = running.unfinished(trials, folder)
         lap = time.monotonic()
         conductor.train(conducting.plan(pending), f"Candidates up to {len(tried)}. ")
         pace = (time.monotonic() - lap) / max(1, len(pending))
@@ -119,9 +124,9 @@ def _search(
 
 def _batch_size(base: Configuration) -> int:
     config = base.config
-    if design(config).device != "cpu":
-        return _GPU_BATCH
     launcher = config.launcher
+    if design(config).device != "cpu" or (launcher and launcher.gpus_per_node):
+        return _GPU_BATCH
     cores = launcher.jobs * launcher.cpus_per_task if launcher else config.workers
     return max(_SMALLEST_BATCH, -(-2 * (cores or loky.cpu_count()) // len(base.seeds)))
 

@@ -24,10 +24,12 @@ from rlbench.q.architecture import Architecture
 from rlbench.q.torch_population import Population
 from rlbench.study import training
 
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
+
 TOLERANCE = 0.05  # of how far training moved the weights
 QUIET = "mlflow.enabled=false workers=1 backend=torch eval.every=null eval.episodes=1"
 DENSE = f"{QUIET} env=cartpole algo=ddqn algo.gamma=0.9,0.99 budget.steps=1500 algo.target_sync=200"
-OWN = f"{DENSE} algo.network=__main__:tanh"
+OWN = f"{DENSE} algo.network=networks:tanh"
 PIXELS = (
     f"{QUIET} env=mspacman env.max_steps=50 algo.warmup=100 budget.steps=140 "
     "seeds=2 algo.buffer_size=1000 "
@@ -37,11 +39,6 @@ NATURE_DQN = (
     f"{QUIET} env=mspacman algo=dqn algo.conv=null algo.hidden=[512] algo.train_every=4 "
     "workers=null algo.envs=8 algo.warmup=100 algo.buffer_size=10000 budget.steps=null"
 )
-
-
-def tanh(shape: tuple[int, ...], outputs: int) -> torch.nn.Module:
-    layers = torch.nn.Linear(shape[0], 32), torch.nn.Tanh(), torch.nn.Linear(32, outputs)
-    return torch.nn.Sequential(*layers)
 
 
 def train(line: str, device: str, scratch: Path) -> rlbench.Study:
@@ -56,7 +53,7 @@ def gap(first: rlbench.Study, second: rlbench.Study) -> float:
 
     gaps = []
     for trial, seed in enumerate(first.results["seed"]):
-        ours, theirs = (rlbench.load(study, trial, "__main__:tanh") for study in (first, second))
+        ours, theirs = (rlbench.load(study, trial, "networks:tanh") for study in (first, second))
         start = flat(ours.net.initial_weights(seeds(seed, Purpose.WEIGHTS)))
         ours, theirs = flat(ours.weights), flat(theirs.weights)
         gaps.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs - start))

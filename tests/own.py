@@ -5,6 +5,16 @@ from fractions import Fraction
 import torch
 from torch import nn
 
+WEIGHT = 1.0
+
+
+def weighted(observation, action, reward, next_observation, terminated):
+    return WEIGHT * reward
+
+
+def silent(observation, action, reward, next_observation, terminated):
+    pass
+
 
 def halved(observation, action, reward, next_observation, terminated):
     return -10.0 if terminated else reward / 2

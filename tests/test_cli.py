@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -81,3 +84,26 @@ def test_training_works_with_nowhere_to_cache_compiled_code(command, tmp_path, m
     done = command("train", "env=taxi", "mlflow.enabled=false")
     assert done.returncode == 0 and "7.93" in done.stdout, done.stderr
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("rlbench t", "train tune"),
+        ("rlbench train env=cartp", "env=cartpole"),
+        ("rlbench tune algo=dqn algo.target_sync_", "algo.target_sync_unit="),
+        ("rlbench resume ", ""),
+    ],
+)
+def test_bash_completes_commands_options_and_keys(line, offered):
+    script = (
+        'eval "$(rlbench -sc install=bash)"; complete -p rlbench >&2 && '
+        'hydra_bash_completion; echo "${COMPREPLY[@]}"'
+    )
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "COMP_LINE": line,
+        "COMP_CWORD": str(line.count(" ")),
+    }
+    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == offered.split(), done.stderr

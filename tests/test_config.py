@@ -28,6 +28,9 @@ def checked(*lines):
     [
         ("algo.gamma=7", "algo.gamma=7: should be less than or equal to 1"),
         ("algo.gamma=0.5,7", "algo.gamma=7"),
+        ("algo=dqn algo.gamma=2", "algo.gamma=2"),
+        ("algo=pqn algo.gamma=2", "algo.gamma=2"),
+        ("env=mspacman algo=hra reward=clip", "no use for a reward"),
         ("algo.gamma=nan", "algo.gamma=nan"),
         ("algo.gamma=true", "algo.gamma=true: should be a number"),
         ("algo.gamma=0,9", "algo.gamma=9"),

@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from rlbench.q import atlas
 from rlbench.q.positions import Positions
 from rlbench.study import settings
 from rlbench.study.assembly import make_world
+from rlbench.study.folder import Folder
 
 SPLIT = (
     "env=gym env.id=probes:Split-v0 algo=hra algo.gamma=0.5 algo.alpha=1 algo.epsilon.end=1 "
@@ -66,6 +68,10 @@ def test_hra_collects_fruit_within_5_percent_of_the_shortest_tour(train):
     )
     assert study.ranking["mean"][0] == result["eval_efficiency"]
     assert rlbench.play(study).score == 5
+
+
+def test_a_tour_that_is_cut_short_isnt_efficient(train):
+    assert train("env=fruit env.max_steps=5 budget.steps=100").ranking["mean"][0] < 0.01
 
 
 class Corridor:
@@ -128,6 +134,9 @@ def test_an_agent_that_sees_objects_learns_and_is_marked_everywhere(capsys):
     for study in (ours, both):
         assert "sees objects, not pixels" in study.report.read_text()
         assert "sees objects" in (study.folder / "ranking.csv").read_text()
+    (ours.folder / "trials" / "000000.json").rename("kept.json")
+    assert Folder.open(ours).results()["sees"][0] == "objects"  # even before it has a result
+    Path("kept.json").rename(ours.folder / "trials" / "000000.json")
     again = rlbench.evaluate(ours, ["eval.episodes=1", "env.sticky_actions=0.25"])
     assert again["sees"][0] == ours.results["sees"][0] == "objects"
     assert again["eval_return"][0] > 300

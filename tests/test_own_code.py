@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import own
 import pytest
 from helpers import curves, weights
 
@@ -35,6 +36,19 @@ def test_a_function_from_a_notebook_works_with_any_workers(train, monkeypatch):
     monkeypatch.setattr(sys.modules["__main__"], "tripled", tripled, raising=False)
     line = "algo=q_learning budget.steps=30 reward.function=__main__:tripled seeds=2 workers=2"
     assert curves(train(AB, line))["shaped_reward"].tolist() == [6] * 20
+
+
+def test_a_function_sees_its_globals_as_they_are_at_each_study(train, monkeypatch):
+    for weight in (2.0, 3.0):
+        monkeypatch.setattr(own, "WEIGHT", weight)
+        study = train(AB, "algo=q_learning budget.steps=3 reward.function=own:weighted")
+        assert curves(study)["shaped_reward"].tolist() == [2 * weight]
+
+
+def test_a_function_that_returns_nothing_fails_planners_and_learners(train):
+    with pytest.warns(rlbench.StudyWarning):
+        study = train("env=cliff algo=q_iteration,sarsa reward.function=own:silent")
+    assert study.results["error"].str.startswith("TypeError").all()
 
 
 @pytest.mark.parametrize(

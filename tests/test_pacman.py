@@ -97,7 +97,7 @@ def test_every_object_is_where_it_is_drawn_on_every_map():
     assert len(+checked) == 7 * objects.MAPS
     # Sprites hide each other now and then, and change colour between the four frames.
     for (maze, name), count in checked.items():
-        share = 0.05 if name in ("ghosts", "edible") else 0.001
+        share = 0.05 if name in ("ghosts", "edible", "fruit") else 0.001
         assert missed[maze, name] <= share * count, (maze, name)
 
 

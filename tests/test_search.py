@@ -65,7 +65,17 @@ def test_time_ends_a_search_with_room_for_the_final_test(tune, monkeypatch):
     ticks = iter(range(0, 10**6, 100))
     clock = type("Clock", (), {"monotonic": lambda: time.monotonic() + next(ticks)})
     monkeypatch.setattr(searching, "time", clock)
-    assert len(tune(TAXI, "tune.seconds=600").ranking) == 16
+    search = tune(TAXI, "tune.seconds=600")
+    assert len(search.ranking) == 16
+    assert len(rlbench.resume(search, ["tune.candidates=18"]).ranking) == 18
+
+
+def test_a_search_keeps_no_password_and_retries_failed_trials(tune, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(rlbench.UserError, match="No candidate"):
+        patch.setattr(training.Training, "run", lambda self: 1 / 0)
+        tune(TAXI, "tune.candidates=2 out=found ++mlflow.uri=http://me:secret@127.0.0.1:9")
+    assert not any(b"secret" in file.read_bytes() for file in Path("found").rglob("*.*"))
+    assert set(rlbench.resume("found").results["status"]) == {"finished"}
 
 
 def test_proposals_home_in_on_the_best_ranks():
@@ -112,6 +122,7 @@ def test_each_default_space_fits_its_algorithms(line):
         ("algo.gama=0.1,0.2", r"Did you mean algo.gamma\?"),
         ("algo.gamma=interval(0.5,2)", "algo.gamma=2"),
         ("algo.alpha=tag(log,interval(0,1))", "above 0"),
+        ("algo.alpha=glob(*)", "[Gg]lob|ConfigLoader"),
         ("space=tabel", r"Did you mean table\?"),
         ("tune.second=3", r"Did you mean tune.seconds\?"),
         ("tune.candidates=0", "tune.candidates=0"),

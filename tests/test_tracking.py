@@ -221,3 +221,16 @@ def test_a_signal_saves_and_marks_the_run_as_killed(signal):
     while writer.is_running() and writer.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.1)
     assert [run.info.status for run in runs_in()[1]] == ["KILLED"]
+
+
+def test_a_search_and_its_winners_test_are_logged_and_reported():
+    limits = ["tune.candidates=3", "tune.batch=2", "tune.final_seeds=2", "seeds=2", "out=found"]
+    search = rlbench.tune([*QUICK, *limits])
+    client, runs = runs_in()
+    parents = {run.info.run_name: run for run in runs if "mlflow.parentRunId" not in run.data.tags}
+    assert set(parents) == {"found", search.winner.folder.name} and len(runs) == 2 + 3 + 2
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    files = {file.path for file in client.list_artifacts(parents["found"].info.run_id)}
+    assert {"tuned.yaml", "report.html"} <= files
+    page = search.report.read_text()
+    assert "On 2 fresh seeds, the tuned settings" in page and 'alt="candidates algo.gamma"' in page

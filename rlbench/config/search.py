@@ -35,6 +35,10 @@ class _Limits(schema.Section):
     tune: schema.Tune
 
 
+def is_for_search(line: str) -> bool:
+    return line.lstrip("+").startswith("tune.")
+
+
 def read_limits(changes: dict[str, Any], stored: dict[str, Any] | None = None) -> schema.Tune:
     tree = {"tune": stored} if stored else yaml.safe_load((BUILT_IN / "tune.yaml").read_bytes())
     return checked(_Limits, changed(tree, changes)).tune
@@ -43,10 +47,8 @@ def read_limits(changes: dict[str, Any], stored: dict[str, Any] | None = None) -
 def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
     parser = OverridesParser.create()
     named = [line.partition("=")[2] for line in lines if line.startswith("space=")]
-    limits = read_limits(
-        read_changes([s for s in lines if s.startswith("tune.")], ["tune"], "tune")
-    )
-    rest = [line for line in lines if not line.startswith(("space=", "tune."))]
+    limits = read_limits(read_changes([s for s in lines if is_for_search(s)], ["tune"], "tune"))
+    rest = [line for line in lines if not (is_for_search(line) or line.startswith("space="))]
     ranges = [line for line in rest if parse(parser, line).is_sweep_override()]
     fixed = [line for line in rest if line not in ranges]
 
@@ -64,7 +66,8 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
             "Every key of the space has been given one value, so nothing is left to tune."
         )
     tree = start.config.model_dump(mode="json")
-    return Request(start, dict(_dimension(parser, line, tree) for line in ranges), limits)
+    with as_user_error():
+        return Request(start, dict(_dimension(parser, line, tree) for line in ranges), limits)
 
 
 def _read_space(name: str, catalogue: Catalogue) -> dict[str, str]:

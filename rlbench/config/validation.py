@@ -113,6 +113,8 @@ def checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
 def _locate(tree: Any, location: tuple[int | str, ...]) -> tuple[str, Any]:
     """Pydantic's location also names union members, which aren't keys."""
     path = []
+    if location[:1] in (("env",), ("algo",)):  # the member's name comes next, and may be a key too
+        location = location[:1] + location[2:]
     for step in location:
         if isinstance(tree, Mapping) and step in tree:
             path.append(str(step))

@@ -81,6 +81,12 @@ def rule_hook(function: Function, dtype: np.dtype, actions: int, heads: int) -> 
     return _link(function, adapt, dtype)
 
 
+def forget() -> None:
+    """Compiling froze the functions' globals, which may have changed since the last study."""
+    reward_hook.cache_clear()
+    rule_hook.cache_clear()
+
+
 def _link(function: Function, adapt: Callable[[Function], Function], dtype: np.dtype) -> Hook:
     plain = adapt(function)
     pointer, whole = ctypes.POINTER(np.ctypeslib.as_ctypes_type(dtype)), ctypes.c_int64

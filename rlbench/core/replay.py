@@ -107,7 +107,7 @@ class Ledger(NamedTuple):
 
     @compiled
     def choose(self, block: Block, batch: Batch, first: int, stop: int) -> None:
-        """Picks the samples of each learning trial in a range, and says which slots to read for them."""
+        """For a range of trials, picks samples and says which slots to read for them."""
         shape, count = block.world.shape, size(batch.size)
         for t in range(first, stop):
             trial, samples = block.trials[t], batch.samples[t]

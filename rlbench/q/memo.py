@@ -47,10 +47,10 @@ class Memo(NamedTuple):
     def complete(self, picks: Array, count: int, out: Array) -> None:
         """Keeps the values of the picked samples, and fills in the others'."""
         for row in range(count):
-            i = np.uint64(picks[row])
-            self.stamps[self.keys[i]] = self.era[0]
+            pick = np.uint64(picks[row])
+            self.stamps[self.keys[pick]] = self.era[0]
             for action in range(out.shape[1]):
-                self.kept[self.keys[i], action] = out[i, action, 0]
+                self.kept[self.keys[pick], action] = out[pick, action, 0]
         for i in range(len(self.keys)):
             for action in range(out.shape[1]):
                 out[i, action, 0] = self.kept[self.keys[i], action]

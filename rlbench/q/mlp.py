@@ -98,7 +98,7 @@ class Mlp(NamedTuple):
         square = max((layers["padded_inputs"] * layers["padded_outputs"])[1:], default=0)
         sizes = cells, cells, count, int(square), 16 + spare, widest
         lists = np.zeros(len(layers) * widest, int), np.arange(max(rows, widest))
-        work = Workspace(*(aligned_zeros(1, n)[0] for n in sizes), *lists)
+        work = Workspace._make([*(aligned_zeros(1, n)[0] for n in sizes), *lists])
         work.constants[0] = 1
         moments = aligned_zeros(2 * len(weights), count).reshape(-1, 2, count)
         target = target if has_target else online

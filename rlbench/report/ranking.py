@@ -18,7 +18,7 @@ MEASURES = {
     "eval_return": "final return",
     "interim_return": "mean test return during training",
     "train_return": "mean training return",
-    "eval_efficiency": "efficiency (the shortest tour's length over its own)",
+    "eval_efficiency": "efficiency",
 }
 
 _OUTCOMES = [

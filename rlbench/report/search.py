@@ -77,5 +77,5 @@ def scatter(axes: Axes, ranked: Ranking, key: str, is_log: bool | None) -> None:
 
 def _dots(axes: Axes, x: statistics.Array, means: statistics.Array, ranked: Ranking) -> None:
     axes.plot(x, means, "o", color=COLOURS[0], markersize=4, alpha=0.6)
-    axes.set_ylabel(ranked.measure.partition(" (")[0])
+    axes.set_ylabel(ranked.measure)
     axes.grid(alpha=0.25)

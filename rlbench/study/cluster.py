@@ -37,6 +37,8 @@ class ClusterPlan:
     launcher: Launcher
 
     def __post_init__(self) -> None:
+        if any(trial.design.needs_this_process for trial in self.trials):
+            raise UserError("A job can't import a function from __main__. Move it to a module.")
         if self.launcher.cluster == "slurm" and not shutil.which("sbatch"):
             raise UserError(
                 "hydra/launcher=submitit_slurm needs sbatch, which isn't on this machine's PATH. "

@@ -16,11 +16,12 @@ from llvmlite import binding
 from rlbench.config import schema
 from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
+from rlbench.core import hooks
 from rlbench.errors import StudyWarning
 from rlbench.study import own_code
 from rlbench.study.design import design
 from rlbench.study.folder import Folder, atomic
-from rlbench.study.tasks import forget_tasks
+from rlbench.study.tasks import forget_tasks, task_for
 from rlbench.study.trial import Trial
 
 _PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hydra-core")
@@ -29,6 +30,7 @@ _PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hyd
 def design_trials(configurations: Sequence[Configuration], start: int = 0) -> list[Trial]:
     """Checks every configuration against its environment and the hardware."""
     forget_tasks()
+    hooks.forget()
     trials: list[Trial] = []
     notes: dict[str, None] = {}
     for configuration in configurations:
@@ -80,6 +82,8 @@ def _add(folder: Folder, manifest: dict[str, Any], configurations: Sequence[Conf
     for configuration in configurations:
         folder.write_config(len(listed), _self_contained(configuration.config, folder))
         listed.append({"swept": configuration.swept, "seeds": list(configuration.seeds)})
+        if sees := task_for(configuration.config.env).sees:
+            listed[-1]["marks"] = {"sees": sees}
     folder.write_manifest(manifest | {"configurations": listed})
 
 

@@ -117,6 +117,8 @@ def design(config: Config) -> Design:
         _check_baseline(config, task)
     elif sees_objects:
         heads = atlas.HEADS
+        if config.reward.function or config.reward.name not in ("points", "default"):
+            raise UserError("On MsPacman, algo=hra has no use for a reward. Set algo.objects.*.")
     elif isinstance(algo, schema.Hybrid):
         heads = _check_parts(config, task, encoding)
     else:
@@ -221,8 +223,8 @@ def _architecture(algo: schema.Network, encoding: Encoding, actions: int) -> Arc
 def _placement(config: Config, net: Architecture | None) -> tuple[str, str]:
     """Depends only on this configuration, so a trial runs the same way in any sweep."""
     device = "cpu" if config.launcher else config.device  # a cluster's job looks for itself
-    wants_gpu = device.startswith("cuda")
-    if wants_gpu and not any(gpu == device or device == "cuda" for gpu in gpus()):
+    wants_gpu = config.device.startswith("cuda")
+    if device.startswith("cuda") and not any(gpu == device or device == "cuda" for gpu in gpus()):
         found = f"torch sees only {', '.join(gpus())}" if gpus() else "torch sees no CUDA GPU"
         raise UserError(f"device={device}: {found}. Use device=cpu or device=auto.")
     if net is None or not isinstance(config.algo, schema.Network):

@@ -49,11 +49,12 @@ def exact_score(task: Task, actions: Array, epsilon: float) -> Score:
         "longest": expected.longest,
         "truncated": expected.truncated,
         "illegal_moves": expected.illegal_moves,
-    } | _efficiency(task, expected.length)
+    } | _efficiency(task, expected.length, expected.truncated)
 
 
-def _efficiency(task: Task, length: float) -> Score:
-    return {"efficiency": task.shortest / length} if task.shortest else {}
+def _efficiency(task: Task, length: float, truncated: float) -> Score:
+    """A tour that was cut short is no short tour."""
+    return {"efficiency": (1 - truncated) * task.shortest / length} if task.shortest else {}
 
 
 class _Exact:
@@ -117,7 +118,7 @@ class _Played:
             "truncated": games["truncated"].mean(),
             "return_std": games["reward"].std(ddof=len(games) > 1),
         }
-        score |= _efficiency(self.task, score["length"])
+        score |= _efficiency(self.task, score["length"], score["truncated"])
         if self.task.has_lives:
             score["return_per_life"] = games["reward"].sum() / games["lives"].sum()
         return {name: float(value) for name, value in score.items()}

@@ -74,6 +74,7 @@ class Entry:
     swept: dict[str, Any]
     seeds: list[int]
     first_trial: int
+    marks: dict[str, str]  # what must stand beside each of its scores
 
     @property
     def trials(self) -> range:
@@ -156,7 +157,9 @@ class Folder:
     def entries(self) -> list[Entry]:
         entries, first = [], 0
         for number, listed in enumerate(self.manifest["configurations"]):
-            entries.append(Entry(number, listed["swept"], listed["seeds"], first))
+            entries.append(
+                Entry(number, listed["swept"], listed["seeds"], first, listed.get("marks", {}))
+            )
             first += len(listed["seeds"])
         return entries
 
@@ -234,6 +237,7 @@ class Folder:
                 "configuration": entry.number,
                 "seed": seed,
                 **entry.swept,
+                **entry.marks,
                 **self.result(trial),
             }
             for entry in entries or self.entries

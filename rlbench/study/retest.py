@@ -32,7 +32,7 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
                 stored = folder.result(trial)
                 row = {"trial": trial, "configuration": entry.number, "seed": seed, **entry.swept}
                 row |= {"status": stored["status"], "steps": stored.get("steps")}
-                row |= facts(checked.task)
+                row |= entry.marks | facts(checked.task)
                 if not folder.file("policies", trial).exists():
                     yield row
                     continue

@@ -33,7 +33,9 @@ def solve(trials: list[Trial], folder: Folder, board: Board) -> None:
         for state, action, which in np.argwhere(model.outcomes["probability"]).tolist():
             outcome = model.outcomes[state, action, which]
             after, ended = int(outcome["state"]), bool(outcome["ending"] != RUNNING)
-            outcome["reward"] = own(state, action, float(outcome["reward"]), after, ended)
+            outcome["reward"] = float(own(state, action, float(outcome["reward"]), after, ended))
+        if not np.isfinite(model.outcomes["reward"]).all():
+            raise ValueError(f"{config.reward.function} gave a reward that isn't finite")
     _shape_rewards(reward_scheme(config.reward), model.outcomes.reshape(-1))
 
     began, history, changes = run_time(), History(), []

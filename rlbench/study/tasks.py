@@ -48,9 +48,9 @@ def optimal_return(task: Task) -> float:
 
 
 def facts(task: Task) -> dict[str, Any]:
-    """What a reader needs to know beside any score on this task."""
+    """How good a result on this task can be."""
     known = {"optimal_return": optimal_return(task), "optimal_length": task.shortest}
-    return {name: fact for name, fact in (known | {"sees": task.sees}).items() if fact is not None}
+    return {name: fact for name, fact in known.items() if fact is not None}
 
 
 def threshold(config: schema.Config) -> float:

@@ -63,8 +63,8 @@ class Writer:
                 "rlbench.folder": str(self.folder.path),
                 "mlflow.source.name": "rlbench",
             }
-            if key != "all" and self.folder.config(int(key))["env"].get("observation") == "objects":
-                name = f"{name[:200]} (sees objects, not pixels)"
+            if key != "all" and (sees := self.folder.entries[int(key)].marks.get("sees")):
+                name = f"{name[:200]} (sees {sees}, not pixels)"
             with store.turn(self.uri):
                 self.runs[key] = self.client.create_run(
                     self.experiment, tags=tags, run_name=name[:250]

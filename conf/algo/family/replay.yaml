@@ -13,12 +13,12 @@ replay: uniform  # uniform, prioritised, or consecutive transitions
 priority:  # for prioritised replay
   exponent: 0.5  # 0 is uniform; 1 is in proportion to the error
   correction:  # the exponent of the importance weights: a schedule like epsilon's
-    kind: linear
-    start: 0.4
-    end: 1.0
-    duration: 100000
-    decay: null
-    unit: steps
+    kind: linear  # constant, linear or exponential
+    start: 0.4  # the first value
+    end: 1.0  # the last value
+    duration: 100000  # time to reach the end
+    decay: null  # exponential only: a factor for each unit of time
+    unit: steps  # steps, episodes or updates
 target_sync: 500  # interval of copies to the target network; null or 0: no target network
 target_sync_unit: steps  # steps, episodes or updates
 tau: 1.0  # how far a sync moves the target; for soft updates, try tau=0.005 with target_sync=1
