@@ -89,10 +89,8 @@ class TwinTables(NamedTuple):
 
 
 @part
-class Heads(NamedTuple):
-    """A table for each part of the reward. An observation is one state, or one for each head."""
-
-    table: Array  # [trial, state, action, head]
+class Heads(Table):
+    """A table with a last axis for the reward's parts. It sees one state, or one for each head."""
 
     @compiled
     def values(
@@ -118,13 +116,3 @@ class Heads(NamedTuple):
                     entries[head] += trial.alpha * error
                     total += error * error
             trial.loss = total / size(batch.size)
-
-    @compiled
-    def sync(self, block: Block) -> None:
-        pass
-
-    def export(self, t: int) -> dict[str, Array]:
-        return {"table": self.table[t].copy()}
-
-    def state(self, t: int) -> dict[str, Array]:
-        return {"table": self.table[t]}
