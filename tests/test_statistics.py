@@ -114,3 +114,8 @@ def test_a_verdict_follows_its_rule(rule, interval, seeds, verdict):
     assert (
         Finding(Claim(source="", says="", **rule), Estimate(0, *interval), seeds).verdict == verdict
     )
+
+
+def test_a_lone_configurations_verdict_counts_its_seeds(train):
+    verdict = train("env=cliff budget.episodes=20 seeds=10").collection.rankings[0].verdict()
+    assert verdict[0].startswith("Over 10 seeds,")

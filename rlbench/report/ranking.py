@@ -209,7 +209,7 @@ class Ranking:
             return f"Too few seeds ({fewest}) to {aim}: try seeds=30.{optimum}"
         score = f"{number(best['mean'])} (95% interval {span(best['low'], best['high'])})"
         if len(table) == 1:
-            return f"Over {best['seeds']} seeds, the {self.measure} averages {score}.{optimum}"
+            return f"Over {best['seeds']:.0f} seeds, the {self.measure} averages {score}.{optimum}"
         if self.winner is not None:
             return f"{self.labels[0]} beats every other configuration, with {score}.{optimum}"
         worse = int((table["difference_high"] < -1e-9).sum())
