@@ -103,20 +103,20 @@ class Conductor:
         return Study(self.folder.path, collection, self._public_uri)
 
 
-def start(
-    configurations: Sequence[Configuration],
-    lines: Sequence[str],
-    tracker: tracking.Tracker | None,
-    **facts: Any,
-) -> Study:
+def prepare(configurations: Sequence[Configuration]) -> tuple[running.Plan, Folder]:
     """Everything that can be checked is, before the folder is made."""
-    trials, mlflow = creation.design_trials(configurations), configurations[0].config.mlflow
-    work = plan(trials)
-    store_uri(mlflow, None)
-    folder = creation.choose_folder(configurations)
+    work = plan(creation.design_trials(configurations))
+    store_uri(configurations[0].config.mlflow, None)
+    return work, creation.choose_folder(configurations)
+
+
+def start(
+    configurations: Sequence[Configuration], lines: Sequence[str], tracker: tracking.Tracker | None
+) -> Study:
+    work, folder = prepare(configurations)
     with folder.lock():
-        conductor = Conductor.of(folder, tracker, mlflow)
-        conductor.create(configurations, trials, lines, **facts)
+        conductor = Conductor.of(folder, tracker, configurations[0].config.mlflow)
+        conductor.create(configurations, work.trials, lines)
         conductor.train(work)
         return conductor.conclude()
 

@@ -45,9 +45,7 @@ def start(
     values = dict(flatten(base.config.model_dump(mode="json")))
     limits = limits.model_copy(update={"batch": limits.batch or _batch_size(base)})
     points, batch = _propose(base, space, [], [], _wanted(limits, 0))
-    trials = creation.design_trials(batch)
-    conducting.plan(trials), conducting.store_uri(base.config.mlflow, None)
-    folder = creation.choose_folder(batch)
+    work, folder = conducting.prepare(batch)
     with folder.lock():
         conductor = Conductor.of(folder, tracker, base.config.mlflow)
         record = {
@@ -57,7 +55,7 @@ def start(
             "points": points,
             "seconds": 0.0,
         }
-        conductor.create(batch, trials, lines, search=record)
+        conductor.create(batch, work.trials, lines, search=record)
         return _search(conductor, batch, [], began)
 
 
