@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,21 @@ def separated(separator, rows=ROWS):
         f"My maze,,,,,,\n,,,,,,\n{separated(',')}\n,,,,,,\n",
         f"5,7\n{separated(',')}",
         f"sep=;\n{separated(';')}",
+        f"0,1,2,3,4,5,6\n{separated(',')}",
+        "".join(f"\t{row}\n" for row in ROWS),
+        "".join(f"\t{row}\n" for row in ROWS).replace(".", " "),
+        separated(",").replace(".", "").replace("\n", ",\n") + ",",
+        separated(",").replace(".", "").replace("\n", "\n,,,,,,\n", 1),
+        *(
+            f"{body}\n{legend}\n"
+            for body in (CLEAN, CLEAN.strip(), separated(";"))
+            for legend in [
+                "S = start, G = goal, # = wall",
+                "Legend:\n# wall\n. floor\nS start\nG goal\nH hole",
+                "G: goal",
+                "LEGEND",
+            ]
+        ),
     ],
 )
 def test_a_file_as_people_save_it_is_the_same_maze(text):
@@ -68,6 +84,34 @@ def test_spaces_lost_from_the_end_of_a_row_are_still_floor():
     whole = "S   \n### \nG   \n"
     np.testing.assert_array_equal(read("S   \n### \nG   "), read(whole))
     np.testing.assert_array_equal(read("S  #\n#\nG  #\n"), read("S  #\n#   \nG  #\n"))
+
+
+def test_an_empty_line_adds_no_floor_to_an_open_maze():
+    np.testing.assert_array_equal(read("S,#,\n\n,#,G\n,,$"), read("S#.\n.#G\n..$"))
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_numpys_default_output_is_read(delimiter):
+    walls = np.array([[0, 1, 0], [0, 1, 0], [0, 0, 0]])
+    np.savetxt("maze.txt", walls, delimiter=delimiter)
+    plan = maze_file.read(Path("maze.txt"), {"wall": "1"}, (0, 0), (0, 2))
+    np.testing.assert_array_equal(plan == grid.WALL, walls)
+
+
+@pytest.mark.parametrize("typed", ["⬛", "⬛\ufe0f"])
+def test_an_emoji_is_one_cell(typed):
+    text = CLEAN.replace("#", "⬛\ufe0f").replace(".", "⬜\ufe0f")
+    np.testing.assert_array_equal(read(text, symbols={"wall": typed, "floor": "⬜"}), EXPECTED)
+
+
+@pytest.mark.parametrize("text", ["#\n" * 2**21, "#" * 2**22], ids=["lines", "one line"])
+def test_a_huge_file_is_refused_before_it_is_split_into_cells(text):
+    tracemalloc.start()
+    with pytest.raises(rlbench.UserError, match="too large"):
+        read(text)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * len(text)
 
 
 def test_moving_ai_maps_have_their_own_symbols():
@@ -93,6 +137,16 @@ def test_one_option_settles_a_grid_of_digits(text, symbols):
         (CLEAN.replace("$", "?"), {}, r"unknown symbol '\?' at row 1, column 5"),
         ("##xy###\n" + CLEAN, {}, "unknown symbol 'x' at row 0, column 2"),
         ("###x###\n" + CLEAN, {}, "unknown symbol 'x' at row 0, column 3"),
+        ("S.xy.\n.##..\n....G", {}, "unknown symbol 'x' at row 0, column 2"),
+        ("SFXY\nFHFH\nFFFG", {"start": (1, 0)}, "unknown symbol 'X' at row 0, column 2"),
+        ("WXYZ\nSFFH\nFFFG", {}, "unknown symbol 'W' at row 0, column 0"),
+        (".,x,y,z\nS,.,.,G", {}, "unknown symbol 'x' at row 0, column 1"),
+        ("S...G\n.##..\n..xy.", {}, "unknown symbol 'x' at row 2, column 2"),
+        ("#,inf,.,#\nS,.,.,G", {}, "unknown symbol 'inf' at row 0, column 1"),
+        ("S,,#,\n#,,,\nG,,#,", {}, "last column is blank"),
+        (",S,,#\n,,#,\n,,,G", {}, "first column is blank"),
+        ("S,#,G\n,,\n,#,\n,,H", {}, "row 1 is blank"),
+        ("S # G\n\n  #  \n#   .", {}, "row 1 is blank"),
         ("xxxxxxx\nxS.oo.G\n", {}, "unknown symbol 'x' at row 0, column 0"),
         ("XXOOXX\nXSOOGX\nXXXXXX", {}, "unknown symbol 'X' at row 0, column 0"),
         (CLEAN.replace("S", "."), {}, "no start.*env.start"),

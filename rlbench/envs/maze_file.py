@@ -1,4 +1,4 @@
-"""Reads mazes from text: character grids, separated grids and Moving AI maps."""
+"""Reads mazes from files: character grids, separated grids and Moving AI maps."""
 
 import csv
 import re
@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from rlbench.core.jit import Array
+from rlbench.envs import maze_text
 from rlbench.envs.grid import FLOOR, GOAL, KINDS, MAX_SIDE, START, WALL, goal_is_reachable
 from rlbench.errors import UserError
 
 DEFAULT_SYMBOLS = dict(zip(KINDS, ("#@", ". F", "SA", "GB", "H*", "$"), strict=True))
 MOVING_AI_SYMBOLS = {"wall": "@OTW", "floor": ".GS"}
 LAYOUTS = Path(__file__).with_name("layouts")
+_MOST_BYTES = 8 * MAX_SIDE**2
 
 Cell = tuple[int, int]
 Symbols = Mapping[str, str | None]
@@ -23,8 +25,10 @@ def read(
     path: Path, symbols: Symbols | None = None, start: Cell | None = None, goal: Cell | None = None
 ) -> Array:
     try:
-        if path.stat().st_size > 8 * MAX_SIDE**2:
-            raise UserError(f"the file is too large; a maze's side is at most {MAX_SIDE}.")
+        if path.stat().st_size > _MOST_BYTES:
+            raise UserError(
+                f"the file is over {_MOST_BYTES >> 20} MB, which is too large for a maze."
+            )
         text = path.read_text(encoding="utf-8-sig")
         return mark(parse(text, symbols or {}), start, goal)
     except OSError as error:
@@ -38,14 +42,7 @@ def read(
 def parse(text: str, symbols: Symbols) -> Array:
     header = re.match(r"\s*type\s.*?^map\s*?$", text, re.DOTALL | re.MULTILINE | re.IGNORECASE)
     legend = _legend(MOVING_AI_SYMBOLS if header else DEFAULT_SYMBOLS, symbols)
-    lines = text[header.end() if header else 0 :].replace("\xa0", " ").splitlines()
-    lines = [line for line in lines if not line.startswith("```")]
-    rows = _without_heading(_split(lines, legend), legend)
-    if not rows:
-        raise UserError("there is no grid in it.")
-    if max(len(rows), *map(len, rows)) > MAX_SIDE:
-        raise UserError(f"the grid is too large; a maze's side is at most {MAX_SIDE}.")
-    return _decode(_squared(rows, legend), legend)
+    return _decode(maze_text.cells(text[header.end() if header else 0 :], legend), legend)
 
 
 def mark(grid: Array, start: Cell | None, goal: Cell | None) -> Array:
@@ -89,7 +86,7 @@ def _at(cell: Cell | Array) -> str:
 
 def _legend(defaults: Mapping[str, str], symbols: Symbols) -> dict[str, int]:
     """The user's symbols replace their kind's defaults, and win over those of other kinds."""
-    chosen = {kind: text for kind, text in symbols.items() if text is not None}
+    chosen = {k: maze_text.plain(text) for k, text in symbols.items() if text is not None}
     legend = {
         spelling: KINDS.index(kind)
         for kind, text in [
@@ -110,67 +107,6 @@ def _legend(defaults: Mapping[str, str], symbols: Symbols) -> dict[str, int]:
         if legend.get(one) in (WALL, FLOOR):
             legend.setdefault(other, FLOOR if legend[one] == WALL else WALL)
     return legend
-
-
-def _split(lines: list[str], legend: dict[str, int]) -> list[list[str]]:
-    """Each line's cells. The last line, which can't be a title, shows the separator."""
-    last = next((line.strip(" ") for line in reversed(lines) if line.strip()), "")
-    for separator in ",;\t":
-        if separator in last.strip() and separator not in legend:
-            break
-        if separator == "\t" and 2 * sum("\t" in line.strip() for line in lines) > len(lines):
-            break
-    else:
-        return [list(line.rstrip("\t")) for line in lines]
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [[re.sub(r"^(\d)[.,]0+$", r"\1", cell.strip()) or " " for cell in row] for row in rows]
-
-
-def _without_heading(rows: list[list[str]], legend: dict[str, int]) -> list[list[str]]:
-    """Drops blank lines around the grid, and titles and sizes above it."""
-    texts = ["".join(row).strip() for row in rows]
-    filled = [i for i, text in enumerate(texts) if text]
-    if not filled:
-        return []
-    for place, i in enumerate(filled[:-1]):
-        strange = {c for c in texts[i].lower() if c not in legend and c.isalnum()} - set("01")
-        # A row with one mistyped symbol is no title: it must be reported, not dropped.
-        is_wordy = len(strange) > 1 and sum(c.isalnum() for c in texts[i]) > texts[i].count("#")
-        is_title = is_wordy or (bool(strange) and not texts[i + 1])
-        below = rows[filled[place + 1] : filled[-1] + 1]
-        if not (is_title or _is_size(rows[i], below)):
-            return rows[i : filled[-1] + 1]
-    return rows[filled[-1] : filled[-1] + 1]
-
-
-def _is_size(row: list[str], below: list[list[str]]) -> bool:
-    text = ("" if all(len(cell) == 1 for cell in row) else " ").join(row).strip()
-    if not re.fullmatch(r"[1-9]\d*(\s*[xX×,; ]\s*[1-9]\d*)?", text):
-        return False
-    could_be_a_row = len(text) == len("".join(below[-1]).strip()) and any(
-        map(str.isdigit, below[-1])
-    )
-    return not could_be_a_row
-
-
-def _squared(rows: list[list[str]], legend: dict[str, int]) -> list[list[str]]:
-    """Evens the rows out. Editors add and strip trailing spaces, so those count for little."""
-    if all(len(row) > 4 and set(row[1::2]) == {" "} for row in rows) and len(rows) > 1:
-        rows = [row[::2] for row in rows]  # cells with a space between each two
-    trimmed = [
-        row[: max((i + 1 for i, c in enumerate(row) if c != " "), default=0)] for row in rows
-    ]
-    indent = min(next(i for i, c in enumerate(row) if c != " ") for row in trimmed if row)
-    used = {cell for row in trimmed for cell in row[indent:]}
-    width = max(map(len, trimmed))
-    if " " not in used and any(legend.get(cell) == FLOOR or cell in "01" for cell in used):
-        return [row[indent:] + [""] * (width - len(row)) for row in trimmed if row]
-    if all(legend.get(row[indent]) == WALL for row in trimmed if row):
-        trimmed = [row[indent:] for row in trimmed if row]  # walled in: no blank row is floor
-        width -= indent
-    if not all(len(row) == width and legend.get(row[-1]) == WALL for row in trimmed):
-        width = max(width, min(map(len, rows)) - indent)
-    return [row + [" "] * (width - len(row)) for row in trimmed]
 
 
 def _decode(rows: list[list[str]], legend: dict[str, int]) -> Array:
