@@ -7,23 +7,18 @@ Compiled code has no reference counting, so it can neither allocate nor return a
 """
 
 import functools
-import hashlib
 import inspect
-import os
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
-from filelock import FileLock
-from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
 
+from rlbench.core.cache import Cache
 from rlbench.core.inner_code import Pipeline
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -42,31 +37,6 @@ _thread = threading.local()
 
 class Foreign:
     """Marks a part that compiled code can't call."""
-
-
-@functools.cache
-def _cache_folder() -> Path:
-    # Numba notices changes only to a function's own file, and would serve stale helpers.
-    package = Path(__file__).parent.parent
-    sources = sorted(p for part in ("core", "envs", "q") for p in (package / part).glob("*.py"))
-    digest = hashlib.sha256(b"".join(p.read_bytes() for p in [*sources, package / "planning.py"]))
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rlbench")
-    return Path(root, digest.hexdigest()[:16])
-
-
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        config: Any = numba.config
-        theirs, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder())
-        try:
-            super().__init__(function)
-        finally:
-            config.CACHE_DIR = theirs
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        # Unlocked, two processes can give two signatures the same file.
-        with FileLock(Path(self.cache_path, "lock")):
-            super().save_overload(sig, data)
 
 
 class _Dispatcher(CPUDispatcher):
@@ -88,7 +58,7 @@ def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
     def dispatcher() -> Any:
         made = _Dispatcher(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
         try:
-            made._cache = _Cache(function)
+            made._cache = Cache(function)
         except RuntimeError:  # nowhere to write: compile on every start
             pass
         return made
