@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: help install run test lint bench gpu-check
+.PHONY: help install run test test-lowest lint bench gpu-check
 
 help:  ## Show these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
 
 install: .venv/.installed  ## Build .venv, with pinned versions
 
@@ -19,6 +19,12 @@ run: install  ## Run a small sweep, and print its ranking
 
 test: lint  ## Run the linters and the tests
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-lowest:  ## Run the tests with the lowest version of each library that we declare
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) scripts/lowest_versions.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet -c .venv-lowest/constraints.txt -e '.[dev]'
+	.venv-lowest/bin/pytest -n auto --dist worksteal
 
 lint: install  ## Run ruff, mypy and the import rules
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ defaults:
   - optional preset: ${env}/${algo}
   - experiment: null
 
-budget:  # training ends at the first limit reached; null turns one off
+budget:  # the limits that you give replace the default ones; training ends at the first reached
   steps: 100000  # environment steps
   episodes: null  # finished episodes; for Atari, whole games
   seconds: null  # results then depend on the machine's speed
@@ -20,10 +20,11 @@ eval:
   unit: steps  # of eval.every: steps, episodes or updates
   interim_episodes: 10  # in each test during training; at most eval.episodes
   epsilon: 0.0  # chance of a random action in tests
-  keep: last  # the weights to keep: last, or best in the tests during training
+  keep: last  # the weights to keep and rank: last, or best in the tests during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
   metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; eval_efficiency is env=fruit's
 
+terms: null  # an algorithm whose tuned values every algorithm takes, to compare them on equal terms
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration
 device: auto  # auto, cpu, cuda or cuda:N

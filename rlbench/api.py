@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlbench import tracking
-from rlbench.errors import UserError
+from rlbench.errors import UserError, without_passwords
 from rlbench.outcome import Search, Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from rlbench.report.video import Recording
+    from rlbench.study.folder import Folder
     from rlbench.study.policy import Policy
 
 # The heavy imports wait inside the functions, so that MLflow's process starts before them.
@@ -22,14 +23,14 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-def _words(overrides: Sequence[str]) -> list[str]:
+def _words(overrides: Sequence[str], with_flags: bool = False) -> list[str]:
     words = shlex.split(overrides) if isinstance(overrides, str) else overrides
-    return [word for word in words if word not in ("-m", "--multirun")]
+    return [word for word in words if with_flags or word not in ("-m", "--multirun")]
 
 
 def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Study:
     """Runs a study. `overrides` are those of `rlbench train`; commas make a sweep."""
-    lines = _words(overrides)
+    lines = _words(overrides, with_flags=True)
     with tracking.tracker_for(lines) as tracker:
         from rlbench import conducting
         from rlbench.config.catalogue import Catalogue
@@ -49,8 +50,8 @@ def tune(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> S
         return searching.start(read_request(lines, Catalogue.of(config_dir)), lines, tracker, began)
 
 
-def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
-    """Finishes a stopped study or search, or extends it."""
+def resume(folder: PathLike, overrides: Sequence[str] = (), force: bool = False) -> Study:
+    """Finishes a stopped study or search, or extends it; with `force`, though its code changed."""
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
         from rlbench import conducting
@@ -58,10 +59,10 @@ def resume(folder: PathLike, overrides: Sequence[str] = ()) -> Study:
 
         opened = Folder.open(folder)
         if "search" not in opened.manifest:
-            return conducting.finish(opened, lines, tracker)
+            return conducting.finish(opened, lines, tracker, force)
         from rlbench import searching
 
-        return searching.resume(opened, lines, tracker, began)
+        return searching.resume(opened, lines, tracker, began, force)
 
 
 def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
@@ -73,28 +74,42 @@ def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
         from rlbench.study.folder import Folder
 
         opened = Folder.open(folder)
-        changes = read_changes(overrides, ("mlflow",), "log")
+        changes = read_changes(_words(overrides), ("mlflow",), "log")
         mlflow = revision.stored_configuration(
             opened, 0, changes | {"mlflow.enabled": True}
         ).config.mlflow
-        uri = store_uri(mlflow, opened.manifest["mlflow"]["uri"])
+        uri = store_uri(mlflow, opened)
         assert tracker is not None and uri is not None
         tracker.begin(opened.path, uri, mlflow.experiment)
         if problem := tracker.finish():
-            raise UserError(f"MLflow at {tracking.without_password(uri)}: {problem}")
-    return tracking.without_password(uri)
+            raise UserError(f"MLflow at {uri}: {problem}")
+    return without_passwords(uri)
 
 
-def load(folder: PathLike, trial: int = 0, network: str | None = None) -> "Policy":
-    """The policy that a trial learned. If it has your own `algo.network`, name that again."""
+def _typical_trial(folder: "Folder") -> int:
+    """The best configuration's median trial."""
+    if folder.trial_count == 1:
+        return 0
+    from rlbench.report.collection import Collection
+
+    found = (ranking.typical_trial for ranking in Collection([folder]).rankings)
+    return next((trial for trial in found if trial is not None), 0)
+
+
+def load(folder: PathLike, trial: int | None = None, network: str | None = None) -> "Policy":
+    """A trial's policy; by default, that of the best configuration's median trial.
+
+    If it has your own `algo.network`, name that again.
+    """
     from rlbench.study.folder import Folder
     from rlbench.study.policy import Policy
 
     opened = Folder.open(folder)
+    trial = _typical_trial(opened) if trial is None else trial
     opened.entry_of(trial)
     if not opened.file("policies", trial).exists():
         raise UserError(f"Trial {trial} has no policy: it is {opened.result(trial)['status']}.")
-    return Policy(opened.file("policies", trial), network)
+    return Policy(opened, trial, network)
 
 
 def evaluate(
@@ -106,7 +121,7 @@ def evaluate(
     from rlbench.study.folder import Folder
     from rlbench.study.retest import retest
 
-    return pd.DataFrame(retest(Folder.open(folder), overrides, trial))
+    return pd.DataFrame(retest(Folder.open(folder), _words(overrides), trial))
 
 
 def play(
@@ -118,14 +133,12 @@ def play(
 ) -> "Recording":
     """Records an episode as a GIF or MP4; by default, of the best configuration's median trial."""
     from rlbench.report import video
-    from rlbench.report.collection import Collection
     from rlbench.study.folder import Folder
     from rlbench.study.policy import named_by
     from rlbench.study.revision import stored_configuration
 
     opened = Folder.open(folder)
-    if trial is None:
-        trial = Collection([opened]).rankings[0].typical_trial or 0
+    trial = _typical_trial(opened) if trial is None else trial
     config = stored_configuration(opened, opened.entry_of(trial).number).config
     policy = load(folder, trial, named_by(config))
     path = (
@@ -136,18 +149,18 @@ def play(
 
 def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Study:
     """Rebuilds a study's report, or compares several studies in a new folder."""
-    from rlbench.report import page
+    from rlbench.report import page, search
     from rlbench.report.collection import Collection
     from rlbench.study.folder import Folder
 
     paths = [folders] if isinstance(folders, str | os.PathLike) else folders
     opened = list(dict.fromkeys(Folder.open(path) for path in paths))
+    collection = Collection(opened if len(opened) == 1 else list(map(search.final_test, opened)))
     if out is not None:
         home = Folder(Path(out).absolute())
         if [home] != opened and home.is_study:
             raise UserError(f"--out {out} holds another study's report. Choose another folder.")
     else:
         home = opened[0] if len(opened) == 1 else Folder.dated("comparison")
-    collection = Collection(opened)
     page.build(collection, home.path)
     return Study(home.path, collection, None)

@@ -4,13 +4,14 @@ import argparse
 import os
 import re
 import shlex
+import signal
 import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from rlbench import api, tracking
+from rlbench import api, streams, tracking
 from rlbench.errors import StudyWarning, UserError, suggest
 from rlbench.outcome import Interrupted, Search, Study
 
@@ -28,7 +29,16 @@ _HYDRA_FLAGS = {
 }
 
 
+def _on_hangup(number: int, frame: object) -> None:
+    """The command outlives its terminal. While trials train, they have a handler of their own."""
+    if not streams.terminal_has_closed():
+        os._exit(128 + number)
+
+
 def main() -> NoReturn:
+    streams.make_lasting()
+    if streams.HANGUP and signal.getsignal(streams.HANGUP) != signal.SIG_IGN:
+        signal.signal(streams.HANGUP, _on_hangup)
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     warnings.simplefilter("always", StudyWarning)
     try:
@@ -38,8 +48,6 @@ def main() -> NoReturn:
         code = 128 + stop.signal
     except KeyboardInterrupt:
         code = 130
-    except BrokenPipeError:
-        os._exit(141)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         code = 2 if isinstance(error, UserError) else 1
@@ -93,7 +101,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         _resume,
         "finish a stopped study or search",
         "such as budget.steps=2e6 or workers=4",
-    )
+    ).add_argument("--force", action="store_true", help="go on though your code has changed")
     retest = command(
         "eval", _evaluate, "test trained policies", "such as eval.episodes=1000, or env.slip=0.2"
     )
@@ -138,12 +146,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
 def _train(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("rlbench train", add_help=False, allow_abbrev=False)
-    parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true")
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--run", "-r", action="store_true")
     parser.add_argument("--config-dir", "-cd", type=Path)
     options, rest = parser.parse_known_args(arguments)
     flags = [word for word in rest if word.startswith("-")]
     if not flags:
-        return _conclude(api.train(rest, options.config_dir))
+        return _conclude(api.train(rest + ["-m"] * options.multirun, options.config_dir))
     if not _HYDRA_FLAGS & {flag.partition("=")[0] for flag in flags}:
         raise UserError(
             f"{flags[0]} isn't a flag of `rlbench train`. Settings are "
@@ -174,7 +183,7 @@ def _tune(options: argparse.Namespace) -> int:
 
 
 def _resume(options: argparse.Namespace) -> int:
-    return _conclude(api.resume(options.folder, options.overrides))
+    return _conclude(api.resume(options.folder, options.overrides, options.force))
 
 
 def _conclude(study: Study) -> int:
@@ -196,19 +205,21 @@ def _exit_code(study: Study) -> int:
 def _show(study: Study) -> None:
     from rlbench.console import print_rankings
 
-    print_rankings(study.collection.rankings)
+    print_rankings(study.collection)
     print(*study.collection.notes(), f"\nReport:    {study.report}", sep="\n")
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    from rlbench.config.overrides import read_changes
     from rlbench.console import print_rankings, print_scores
-    from rlbench.report.ranking import rank
+    from rlbench.report.collection import Retested
     from rlbench.study.folder import Folder
 
     results = api.evaluate(options.folder, options.overrides, options.trial)
     print_scores(results)
     if len(results) > 1:
-        print_rankings(rank(results, Folder.open(options.folder).swept_keys))
+        changes = read_changes(options.overrides, ("eval", "env", "seed"), "eval")
+        print_rankings(Retested([Folder.open(options.folder)], results, changes))
 
 
 def _play(options: argparse.Namespace) -> None:

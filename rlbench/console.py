@@ -1,9 +1,10 @@
 """What the terminal shows: the progress bar and the ranked table."""
 
 import contextlib
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich import box
@@ -11,12 +12,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
+from rlbench.streams import Lasting
 from rlbench.study.board import DONE, RECENT_RETURN, STEPS, Board
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rlbench.report.ranking import Ranking
+    from rlbench.report.collection import Collection
 
 _SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
 _REPORT_ONLY = ("short by", "IQM", "corrected interval", "vs best", "steps to solve")
@@ -24,7 +26,12 @@ _REPORT_ONLY = ("short by", "IQM", "corrected interval", "vs best", "steps to so
 
 def console(stderr: bool = False) -> Console:
     """Users' text is never read as markup."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    file: Any = Lasting(sys.stderr if stderr else sys.stdout)
+    return Console(file=file, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    console(stderr=True).print(text, soft_wrap=True)
 
 
 @contextlib.contextmanager
@@ -73,20 +80,20 @@ class _Meter:
         return done, ", ".join(parts)
 
 
-def print_rankings(rankings: Sequence["Ranking"]) -> None:
+def print_rankings(collection: "Collection") -> None:
     from rlbench.report.ranking import display_columns
 
-    for ranking in rankings:
+    for ranking in collection.rankings:
         columns = display_columns(ranking)
         shown = {k: v for k, v in columns.items() if k not in _REPORT_ONLY}
-        print_table(shown, ranking.title, 5 if ranking.conclusion else 20)
-        print(*ranking.verdict(), sep="\n")
+        print_table(shown, ranking.title, 5 if collection.space else 20)
+        print(*collection.verdict(ranking), sep="\n")
 
 
 def print_scores(results: "pd.DataFrame") -> None:
-    from rlbench.report.ranking import number
+    from rlbench.report.wording import number
 
-    scores = results.filter(regex="^(trial|seed|status|sees)$|^eval_|^optimal").dropna(
+    scores = results.filter(regex="^(trial|seed|status|sees|weights)$|^eval_|^optimal").dropna(
         axis=1, how="all"
     )
     print_table(

@@ -47,7 +47,7 @@ class Search(Study):
     """The outcome of `tune`. Its configurations are the candidates."""
 
     best: dict[str, Any]
-    """The winner's value for each key of the space."""
+    """For each key of the space, the winner's value; the starting one if that did better afresh."""
     winner: Study
     """The winner and the starting settings, on fresh seeds."""
 

@@ -10,13 +10,13 @@ import yaml
 
 from rlbench import api, tracking
 from rlbench.config.catalogue import Catalogue
-from rlbench.errors import UserError, suggest
+from rlbench.errors import UserError, suggest, without_passwords
 from rlbench.outcome import Study
 from rlbench.report import claims
 from rlbench.report.page import TEMPLATES, embed
 from rlbench.study.folder import Folder, write_csv, write_text
 
-_HOW_TO_RUN = ("workers=", "device=", "threads=", "checkpoint.", "mlflow.")
+_HOW_TO_RUN = ("workers=", "device=", "threads=", "checkpoint.", "mlflow.", "mlflow=")
 
 
 def reproduce(
@@ -37,7 +37,7 @@ def reproduce(
     with tracking.tracker_for(overrides):
         for name in names or [name for name, plan in plans.items() if not plan["on_request"]]:
             lines = [f"experiment={name}", *(plans[name]["quick"] if quick else []), *overrides]
-            print(f"{name}: rlbench train {shlex.join(lines)}", flush=True)
+            print(f"{name}: {_command(lines)}", flush=True)
             studies.append(_run(lines, home / name))
             sections.append(
                 _section(name, summaries[name], plans[name]["charts"], studies[-1], lines)
@@ -51,16 +51,24 @@ def reproduce(
     return home / "report.html", table, studies
 
 
+def _command(lines: list[str]) -> str:
+    return f"rlbench train {shlex.join(map(without_passwords, lines))}"
+
+
+def _is_how_to_run(line: str) -> bool:
+    return line.lstrip("+").startswith(_HOW_TO_RUN)
+
+
 def _run(lines: list[str], path: Path) -> Study:
     if not Folder(path).is_study:
         return api.train([*lines, f"out={path}"])
 
     def settings(words: list[str]) -> list[str]:
-        return [word for word in words if not word.startswith(_HOW_TO_RUN)]
+        return [without_passwords(word) for word in words if not _is_how_to_run(word)]
 
     if settings(Folder.open(path).manifest["overrides"]) != settings(lines):
         raise UserError(f"{path} holds this study with other settings. Choose another --out.")
-    return api.resume(path, [word for word in lines if word.startswith(_HOW_TO_RUN)])
+    return api.resume(path, list(filter(_is_how_to_run, lines)))
 
 
 def _section(
@@ -70,12 +78,9 @@ def _section(
     return {
         "name": name,
         "summary": summary,
-        "command": f"rlbench train {shlex.join(lines)}",
+        "command": _command(lines),
         "problems": study.collection.problems(),
-        "rows": [
-            {"study": name, **row}
-            for row in claims.rows(study.collection.folders[0], study.results)
-        ],
+        "rows": [{"study": name, **row} for row in claims.rows(study.collection)],
         "figures": [
             (embed(file.read_text(encoding="utf-8")), caption)
             for caption, file in files.items()

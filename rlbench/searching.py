@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -11,18 +12,18 @@ import yaml
 
 from rlbench import conducting, tracking
 from rlbench.conducting import Conductor
-from rlbench.config import schema
+from rlbench.config import budget, schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.overrides import read_changes
 from rlbench.config.search import Dimension, Request, extremes, is_for_search, read_limits
 from rlbench.config.sweep import Configuration
-from rlbench.config.validation import as_cell, changed, flatten, validate
+from rlbench.config.validation import as_cell, changed, flatten, updated, validate
 from rlbench.errors import UserError
 from rlbench.outcome import Interrupted, Search, Study
 from rlbench.report.collection import Collection
-from rlbench.report.ranking import rank
-from rlbench.report.search import TUNED, winner_folder
-from rlbench.study import creation, running
+from rlbench.report.search import TUNED, FinalTest, winner_folder
+from rlbench.report.statistics import ENOUGH_SEEDS
+from rlbench.study import creation, effectiveness, running
 from rlbench.study.design import design
 from rlbench.study.folder import Folder, write_text
 from rlbench.study.proposing import Point, proposals, values_at
@@ -33,34 +34,53 @@ _ENDS = ("tune.candidates", "tune.seconds")
 _SMALLEST_BATCH, _GPU_BATCH = 8, 32
 _ASKS_FOR_EACH = 25  # repeats and impossible combinations are asked again
 _REPORT_SECONDS = 10
+_FINAL_SEEDS, _FINAL_SHARE = 100, 0.3  # at most, and at most this share of tune.seconds
 
 
 def start(
     request: Request, lines: Sequence[str], tracker: tracking.Tracker | None, began: float
 ) -> Search:
-    base, space, limits = request
-    for key, dimension in space.items():
-        for value in extremes(dimension):
-            design(_candidate(base, {key: value}).config)
-    values = dict(flatten(base.config.model_dump(mode="json")))
+    starting, base, space, limits = request
+    _check_space(base, space)
+    values, bases = (dict(flatten(c.config.model_dump(mode="json"))) for c in (starting, base))
     limits = limits.model_copy(update={"batch": limits.batch or _batch_size(base)})
     points, batch = _propose(base, space, [], [], _wanted(limits, 0))
-    work, folder = conducting.prepare(batch)
+    work, folder, notes = conducting.prepare(batch)
     with folder.lock():
         conductor = Conductor.of(folder, tracker, base.config.mlflow)
         record = {
             "space": space,
             "limits": limits.model_dump(),
-            "start": {key: values[key] for key in space},
+            "start": {k: v for k, v in values.items() if k in space or bases[k] != v},
             "points": points,
             "seconds": 0.0,
         }
-        conductor.create(batch, work.trials, lines, search=record)
-        return _search(conductor, batch, [], began)
+        conductor.create(batch, work.trials, lines, search=record, remarks=notes)
+        return _search(conductor, batch, [], began, force=False)
+
+
+def _check_space(base: Configuration, space: dict[str, Dimension]) -> None:
+    """Each end of each range is valid, and each key that was given acts at some of them."""
+    corners = [base] + [_candidate(base, {k: v}) for k in space for v in extremes(space[k])]
+    designs = [design(corner.config) for corner in corners]
+    for each in designs:
+        effectiveness.check_learns(each, base.origins)
+    for key in space.keys() & base.origins.keys():
+        reasons = [
+            next((i for i in effectiveness.idle_in(d) if i.covers(key)), None) for d in designs
+        ]
+        if all(reasons[1:]) and reasons[1]:
+            raise UserError(f"Searching {key} would change nothing: {reasons[1].why}.")
+    given = {key: origin for key, origin in base.origins.items() if key not in space}
+    effectiveness.check([dataclasses.replace(c, origins=given) for c in corners], designs)
 
 
 def resume(
-    folder: Folder, lines: Sequence[str], tracker: tracking.Tracker | None, began: float
+    folder: Folder,
+    lines: Sequence[str],
+    tracker: tracking.Tracker | None,
+    began: float,
+    force: bool,
 ) -> Search:
     if budgets := [line for line in lines if line.startswith("budget.")]:
         raise UserError(f"{budgets[0]}: a search keeps its budget. Raise tune.candidates instead.")
@@ -74,9 +94,11 @@ def resume(
     with folder.lock():
         limits = read_limits(changes, _record(folder)["limits"])
         configurations = conducting.reopen(folder, rest)
+        creation.design_trials(configurations[:1])
+        conducting.admit(folder, configurations, force)
         creation.extend(folder, [], search=_record(folder) | {"limits": limits.model_dump()})
         conductor = Conductor.of(folder, tracker, configurations[0].config.mlflow)
-        return _search(conductor, configurations, rest, began - _record(folder)["seconds"])
+        return _search(conductor, configurations, rest, began - _record(folder)["seconds"], force)
 
 
 def _record(folder: Folder) -> dict[str, Any]:
@@ -84,7 +106,11 @@ def _record(folder: Folder) -> dict[str, Any]:
 
 
 def _search(
-    conductor: Conductor, tried: list[Configuration], changes: Sequence[str], began: float
+    conductor: Conductor,
+    tried: list[Configuration],
+    changes: Sequence[str],
+    began: float,
+    force: bool,
 ) -> Search:
     folder, base, first = conductor.folder, tried[0], 0
     limits, space = schema.Tune(**_record(folder)["limits"]), _record(folder)["space"]
@@ -95,12 +121,16 @@ def _search(
         conductor.train(conducting.plan(pending), f"Candidates up to {len(tried)}. ")
         pace = (time.monotonic() - lap) / max(1, len(pending))
 
-        metric = base.config.eval.metric
-        table = rank(folder.results(), list(space), metric)[0].table.sort_values("configuration")
+        table = Collection([folder]).rankings[0].table.sort_values("configuration")
         if not table["seeds"].any():
             raise UserError(f"No candidate finished. {Collection([folder]).problems()[0]}")
         count, spent = _wanted(limits, len(tried)), time.monotonic() - began
-        to_come = pace * (count * len(base.seeds) + 2 * limits.final_seeds) + _REPORT_SECONDS
+        if pending and not _record(folder).get("final_seeds"):
+            creation.extend(
+                folder, [], search=_record(folder) | {"final_seeds": _final_seeds(limits, pace)}
+            )
+        final_seeds = _record(folder).get("final_seeds") or _final_seeds(limits, pace)
+        to_come = pace * (count * len(base.seeds) + 2 * final_seeds) + _REPORT_SECONDS
         if limits.seconds and spent + 1.25 * to_come > limits.seconds:
             count = 0
         known = _record(folder)["points"]
@@ -113,11 +143,21 @@ def _search(
         first, tried = len(tried), tried + batch
 
     best = int(table.sort_values("rank")["configuration"].iat[0])
-    _write_experiment(folder, best)
-    winner = _measure_afresh(conductor, tried[best], best, limits, changes)
+    winner = _measure_afresh(conductor, tried[best], best, final_seeds, changes, force)
+    is_worse = FinalTest(Folder.open(winner)).is_worse
+    advised = stored_configuration(Folder.open(winner), int(is_worse)).config
+    _write_experiment(folder, advised, is_worse)
     study = conductor.conclude(name_each_problem=False)
-    settings = values_at(space, _record(folder)["points"][best])
-    return Search(study.folder, study.collection, study.mlflow_uri, settings, winner)
+    values = dict(flatten(advised.model_dump(mode="json")))
+    return Search(
+        study.folder, study.collection, study.mlflow_uri, {k: values[k] for k in space}, winner
+    )
+
+
+def _final_seeds(limits: schema.Tune, pace: float) -> int:
+    """A failure of one seed in twenty escapes a hundred of them only once in 170 times."""
+    fitting = _FINAL_SHARE * (limits.seconds or math.inf) / max(2 * pace, 1e-9)
+    return limits.final_seeds or max(ENOUGH_SEEDS, int(min(fitting, _FINAL_SEEDS)))
 
 
 def _batch_size(base: Configuration) -> int:
@@ -136,8 +176,10 @@ def _wanted(limits: schema.Tune, tried: int) -> int:
 
 
 def _candidate(base: Configuration, values: dict[str, Any]) -> Configuration:
-    config = validate(changed(base.config.model_dump(mode="json"), values))
-    return Configuration(config, {key: as_cell(v) for key, v in values.items()}, base.seeds)
+    tree = changed(base.config.model_dump(mode="json"), values)
+    config = validate(updated(tree, budget.counted_shares(tree, dict(flatten(tree)))))
+    swept = {key: as_cell(value) for key, value in values.items()}
+    return Configuration(config, swept, base.seeds, notes=base.notes, name=base.name)
 
 
 def _propose(
@@ -169,35 +211,37 @@ def _measure_afresh(
     conductor: Conductor,
     best: Configuration,
     number: int,
-    limits: schema.Tune,
+    count: int,
     lines: Sequence[str],
+    force: bool,
 ) -> Study:
     """Being picked as best flatters a score, so the winner meets seeds that had no say in it."""
     home, tracker = Folder(winner_folder(conductor.folder, number)), conductor.tracker
     if tracker:
         tracker.finish()  # it serves one study at a time; `conclude` reports any problem
     first = max(best.seeds) + 1
-    fresh = {"seed": first, "seeds": limits.final_seeds, "out": str(home.path)}
+    fresh = {"seed": first, "seeds": count, "out": str(home.path)}
     fresh |= {"mlflow.uri": conductor.uri}
     pair = [
         dataclasses.replace(
             _candidate(best, values | fresh),
             swept={"settings": name},
-            seeds=tuple(range(first, first + limits.final_seeds)),
+            notes=(),
+            seeds=tuple(range(first, first + count)),
         )
         for name, values in (("tuned", {}), ("starting", _record(conductor.folder)["start"]))
     ]
     try:
         if home.is_study:
-            return conducting.finish(home, lines, tracker)
+            return conducting.finish(home, lines, tracker, force)
         return conducting.start(pair, [], tracker)
     except Interrupted as stop:
         raise Interrupted(conductor.folder.path, stop.signal) from None
 
 
-def _write_experiment(folder: Folder, number: int) -> None:
+def _write_experiment(folder: Folder, config: schema.Config, is_start: bool) -> None:
     """Every value is spelled out, so that it needs none of the files that the search read."""
-    tree = stored_configuration(folder, number).config.model_dump(mode="json")
+    tree = config.model_dump(mode="json")
     algo = tree["algo"]
     kin = {"table": "q_learning", "hybrid": "hra", "replay": "dqn", "rollout": "pqn"}
     name = algo["name"] if algo["name"] in Catalogue().options("algo") else kin[algo["family"]]
@@ -205,4 +249,9 @@ def _write_experiment(folder: Folder, number: int) -> None:
     sections = {key: tree[key] for key in ("env", "algo", "reward", "budget", "eval")}
     text = yaml.safe_dump({"defaults": groups, **sections}, sort_keys=False, allow_unicode=True)
     (folder.path / TUNED).parent.mkdir(parents=True, exist_ok=True)
-    write_text(folder.path / TUNED, f"# @package _global_\n# The winner of a search\n{text}")
+    title = (
+        "A search's starting settings, which beat its winner"
+        if is_start
+        else "The winner of a search"
+    )
+    write_text(folder.path / TUNED, f"# @package _global_\n# {title}\n{text}")

@@ -28,7 +28,8 @@ INTRODUCTION = """# Configuration
 `key=value` changes one of the settings below.
 
 These are the general defaults. Tuned values under [conf/preset/](../conf/preset) replace them for
-each pair of environment and algorithm, an experiment replaces both, and the command line wins.
+each pair of environment and algorithm, your own files and an experiment replace both, and the
+command line wins.
 `rlbench train env=cartpole algo=ddqn --cfg job` prints the result.
 
 scripts/config_reference.py writes this page, and the tests check it against the schema.

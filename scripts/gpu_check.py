@@ -28,7 +28,10 @@ sys.path.append(str(Path(__file__).parent.parent / "examples"))
 
 TOLERANCE = 0.05  # of how far training moved the weights
 QUIET = "mlflow.enabled=false workers=1 backend=torch eval.every=null eval.episodes=1"
-DENSE = f"{QUIET} env=cartpole algo=ddqn algo.gamma=0.9,0.99 budget.steps=1500 algo.target_sync=200"
+DENSE = (
+    f"{QUIET} env=cartpole algo=ddqn algo.gamma=0.9,0.99 budget.steps=1500 algo.target_sync=200 "
+    "algo.warmup=1000 algo.alpha_schedule.kind=constant algo.epsilon.duration=50000"
+)
 OWN = f"{DENSE} algo.network=networks:tanh"
 PIXELS = (
     f"{QUIET} env=mspacman env.max_steps=50 algo.warmup=100 budget.steps=140 "
@@ -37,7 +40,7 @@ PIXELS = (
 )
 NATURE_DQN = (
     f"{QUIET} env=mspacman algo=dqn algo.conv=null algo.hidden=[512] algo.train_every=4 "
-    "workers=null algo.envs=8 algo.warmup=100 algo.buffer_size=10000 budget.steps=null"
+    "workers=null algo.envs=8 algo.warmup=100 algo.buffer_size=10000"
 )
 
 
@@ -119,10 +122,11 @@ def speed(study: rlbench.Study) -> float:
 
 def measure(device: str, scratch: Path, scale: float) -> None:
     small = (
-        "env=cartpole algo.hidden=[12,12,12] algo.batch_size=32 algo.train_every=1 algo.warmup=0"
+        "env=cartpole algo.hidden=[12,12,12] algo.batch_size=32 algo.train_every=1 algo.warmup=0 "
+        "algo.n_step=1"
     )
     line = (
-        f"{QUIET} {small} workers=null algo.buffer_size=10000 seeds=1024 budget.steps=null "
+        f"{QUIET} {small} workers=null algo.buffer_size=10000 seeds=1024 "
         f"budget.seconds={15 * scale}"
     )
     print(

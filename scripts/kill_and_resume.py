@@ -20,7 +20,7 @@ import pandas as pd
 import psutil
 
 SWEEPS = {
-    "table": ("env=taxi algo=sarsa,double_q seeds=2 budget.episodes=null eval.every=1e6", 4e7),
+    "table": ("env=taxi algo=sarsa,double_q seeds=2 eval.every=1e6", 4e7),
     "compiled": ("env=cartpole algo=dqn,ddqn seeds=2 algo.buffer_size=5e4", 6e5),
     "torch": (
         "env=cartpole backend=torch algo.gamma=0.9,0.99 seeds=2 algo.buffer_size=5000",

@@ -1,5 +1,7 @@
+import contextlib
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import rlbench
 from rlbench.report import page
+from rlbench.study import training
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,5 +47,39 @@ def command():
     def run(*words, **options):
         line = [sys.executable, "-m", "rlbench", *map(str, words)]
         return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+
+    return run
+
+
+@pytest.fixture
+def stopping(monkeypatch):
+    """Within it, a study is stopped after some of its tests during training."""
+
+    @contextlib.contextmanager
+    def stop(after_tests):
+        validate, calls = training.Training._validate, itertools.count(1)
+
+        def validate_then_stop(self, *args):
+            validate(self, *args)
+            if next(calls) == after_tests:
+                os.kill(os.getpid(), signal.SIGTERM)
+                while not self.board.stopping:
+                    pass
+
+        with monkeypatch.context() as patch:
+            patch.setattr(training.Training, "_validate", validate_then_stop)
+            yield
+
+    return stop
+
+
+@pytest.fixture
+def stopped(train, stopping):
+    """Starts a study, stops it after its second test, and returns its folder."""
+
+    def run(*lines):
+        with stopping(after_tests=2), pytest.raises(rlbench.Interrupted) as raised:
+            train(*lines)
+        return raised.value.folder
 
     return run

@@ -1,7 +1,11 @@
+import time
+import typing
+
 import numpy as np
 import pandas as pd
 
 import rlbench
+from rlbench.config import schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
 
@@ -10,9 +14,9 @@ def config_of(line):
     return expand(line.split(), Catalogue())[0].config
 
 
-def weights(study, trial=0):
+def weights(study, trial=0, network=None):
     return np.concatenate(
-        [array.ravel() for _, array in sorted(rlbench.load(study, trial).weights.items())]
+        [array.ravel() for _, array in sorted(rlbench.load(study, trial, network).weights.items())]
     )
 
 
@@ -29,3 +33,20 @@ def assert_same_study(first, second):
         pd.testing.assert_frame_equal(curves(first, kind), curves(second, kind), check_exact=True)
     for trial in first.results["trial"]:
         np.testing.assert_array_equal(weights(first, trial), weights(second, trial))
+
+
+def schema_keys(annotation, prefix):
+    """Every key that the schema takes under `prefix`."""
+    if isinstance(annotation, type) and issubclass(annotation, schema.Section):
+        fields = annotation.model_fields.items()
+        return set().union(*(schema_keys(field.annotation, f"{prefix}.{n}") for n, field in fields))
+    inner = [schema_keys(member, prefix) for member in typing.get_args(annotation)]
+    return set().union(*inner) or {prefix}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found

@@ -24,6 +24,10 @@ def halved_slowly(observation, action, reward, next_observation, terminated):
     return -10.0 if terminated else float(Fraction(reward) / 2)
 
 
+def fatal_fare(observation, action, reward, next_observation, terminated):
+    return reward * 1e308 if terminated else reward
+
+
 def digits(observation, action, reward, next_observation, terminated):
     return 100 * (observation - 1) + 10 * next_observation + action
 

@@ -194,3 +194,25 @@ class Split(Probe):
 
     def move(self, action):
         return np.array([1.0 - action, 3.0 * action]), False
+
+
+@register(5)
+class OldFashioned(Loop):
+    def reset(self, *, seed=None, options=None):
+        np.random.RandomState(seed)
+        return super().reset(seed=seed)
+
+
+@register(None)
+class SelfLimiting(Loop):
+    def step(self, action):
+        return 0, 1.0, False, True, {}
+
+
+@register(5)
+class Waiting(Probe):
+    """Says that it is being trained, and pays only once it is told to."""
+
+    def move(self, action):
+        Path("waiting").touch()
+        return float(Path("go").exists()), False

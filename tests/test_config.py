@@ -1,16 +1,17 @@
 import contextlib
+import warnings
 from pathlib import Path
 
-import hydra
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from omegaconf import OmegaConf
 
 import rlbench
+from rlbench import conducting
 from rlbench.config.catalogue import BUILT_IN, Catalogue
-from rlbench.config.sweep import Composer, expand
-from rlbench.config.validation import flatten, validate
+from rlbench.config.composer import Composer
+from rlbench.config.sweep import expand
+from rlbench.config.validation import flatten
 from rlbench.study.creation import design_trials
 from rlbench.study.design import gpus
 
@@ -50,6 +51,7 @@ def checked(*lines):
         ("env=atari env.game=pongg", r"Did you mean pong\?"),
         ("budget.steps=1.5", "whole number"),
         ("budget.episodes=null", "never end"),
+        ("algo.epsilon.duration=half", "algo.epsilon.duration=half"),
         ("~algo.gamma", "algo.gamma is missing"),
         ("seeds=0", "seeds=0"),
         ("seeds=1e9", "limit is 1,000,000"),
@@ -107,22 +109,6 @@ def test_paths_and_names_need_no_quoting(text):
     assert config.out == config.mlflow.experiment == text
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "env=cartpole algo=ddqn algo.hidden=[3,4] algo.epsilon.end=0.3 "
-        "reward=clip reward.clip=null",
-        "experiment=thesis_cartpole_3 algo.batch_size=16",
-        "env=snake algo.epsilon={start:0.5} ++seeds=4 "
-        "algo.buffer_size=${budget.steps} budget.steps=77",
-    ],
-)
-def test_quick_composition_is_hydras(line):
-    with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
-        theirs = OmegaConf.to_container(hydra.compose("config", line.split()), resolve=True)
-    assert configs(*line.split()) == [validate(theirs)]
-
-
 def test_an_experiments_sweep_can_be_narrowed_and_widened():
     found = expand(["experiment=thesis_taxi", "algo=sarsa", "algo.gamma=0.5,0.6"], Catalogue())
     assert [list(c.swept.values()) for c in found] == [
@@ -156,7 +142,10 @@ def test_own_configs_are_used_and_never_silently_hidden():
 @pytest.mark.parametrize("name", Catalogue().options("experiment"))
 def test_every_experiment_is_valid_and_its_claims_name_its_sweep(name):
     found = expand([f"experiment={name}"], Catalogue())
-    design_trials(found)
+    with warnings.catch_warnings(action="ignore", category=rlbench.StudyWarning):
+        conducting.prepare(found)
+        if plan := found[0].config.reproduce:
+            conducting.prepare(expand([f"experiment={name}", *plan.quick], Catalogue()))
     for claim in found[0].config.claims:
         for key, values in [*claim.of.items(), *claim.minus.items()]:
             assert set(values if isinstance(values, list) else [values]) <= {
@@ -178,7 +167,7 @@ def test_every_preset_is_valid():
             assert checked(f"env={file.parent.name}", f"algo={families.get(file.stem, file.stem)}")
 
 
-KEYS = [key for key, _ in flatten(Composer(Catalogue()).compose([]))] + [
+KEYS = [key for key, _ in flatten(Composer(Catalogue()).compose([]).tree)] + [
     "env",
     "algo",
     "algo.epsilon",

@@ -5,10 +5,10 @@ import re
 import runpy
 import shlex
 import shutil
-import typing
 from pathlib import Path
 
 import pytest
+from helpers import schema_keys
 
 from rlbench import cli
 from rlbench.config import schema
@@ -59,22 +59,13 @@ def test_links_lead_somewhere():
                 assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor
 
 
-def keys(annotation, prefix):
-    """Every key that the schema takes under `prefix`."""
-    if isinstance(annotation, type) and issubclass(annotation, schema.Section):
-        fields = annotation.model_fields.items()
-        return set().union(*(keys(field.annotation, f"{prefix}.{n}") for n, field in fields))
-    inner = [keys(member, prefix) for member in typing.get_args(annotation)]
-    return set().union(*inner) or {prefix}
-
-
 def test_the_reference_is_current_and_explains_exactly_the_schemas_keys():
     assert (
         runpy.run_path(ROOT / "scripts" / "config_reference.py")["page"]()
         == PAGES["configuration.md"]
     )
     explained = set(re.findall(r"^\| `(\S+)` \| `.*` \| \S.* \|$", PAGES["configuration.md"], re.M))
-    known = keys(schema.Config, "") | keys(schema.Tune, ".tune")
+    known = schema_keys(schema.Config, "") | schema_keys(schema.Tune, ".tune")
     known = {re.sub(r"^\.(claims|reproduce)\..*", r".\1", key)[1:] for key in known}
     known = {re.sub(r"^launcher", "hydra.launcher", key) for key in known} - {"hydra.launcher"}
     assert explained == known - {"env.name", "algo.name", "algo.family", "reward.name"}

@@ -8,11 +8,13 @@ import pytest
 from helpers import curves, weights
 
 import rlbench
+from rlbench.study import training
+from rlbench.study.assembly import make_q
 
 TABLES = ["q_learning", "sarsa", "expected_sarsa", "double_q"]
 PROBE = "env=gym algo.gamma=0.9 eval.every=null eval.episodes=1"
 NETWORK = (
-    "algo.hidden=[16] algo.batch_size=16 algo.alpha=0.03 algo.epsilon.end=1 algo.loss=mse "
+    "algo.hidden=[16] algo.batch_size=16 algo.alpha=0.03 algo.epsilon.end=1 "
     "algo.alpha_schedule.kind=linear algo.alpha_schedule.duration=1500 budget.steps=1500"
 )
 REPLAY = f"algo=dqn {NETWORK} algo.warmup=20 algo.target_sync=10 algo.buffer_size=100"
@@ -161,7 +163,10 @@ def test_blackjack_works_with_a_table(train):
     ],
 )
 def test_epsilon_follows_its_schedule(train, schedule, expected):
-    study = train("env=taxi budget.episodes=20", *(f"algo.epsilon.{s}" for s in schedule.split()))
+    unit = ["unit=episodes"] * ("constant" not in schedule)
+    study = train(
+        "env=taxi budget.episodes=20", *(f"algo.epsilon.{s}" for s in schedule.split() + unit)
+    )
     np.testing.assert_allclose(curves(study)["epsilon"], expected(np.arange(20)), rtol=1e-6)
 
 
@@ -174,3 +179,31 @@ def test_alpha_follows_its_schedule(train):
     )
     left = np.prod([1 - 0.5 * 0.5**step for step in range(4)])
     assert rlbench.load(study).q_values(0).max() == pytest.approx(1 - left)
+
+
+def test_double_q_matches_the_textbook(train, monkeypatch):
+    """The coin isn't recorded, so each step must be one of the two updates that it could choose."""
+    probes.Spy.steps.clear()
+    tables, move = [], probes.Spy.move
+
+    def keep(designs, seeds, device):
+        tables.append(make_q(designs, seeds, device))
+        return tables[0]
+
+    def move_and_look(self, action):
+        tables.append(tables[0].tables[0].copy())
+        return move(self, action)
+
+    monkeypatch.setattr(training, "make_q", keep)
+    monkeypatch.setattr(probes.Spy, "move", move_and_look)
+    train(PROBE, "env.id=probes:Spy-v0 algo=double_q algo.alpha=0.3 budget.steps=600")
+    coins = []
+    for step, old, new in zip(probes.Spy.steps[:600], tables[1:], tables[2:], strict=False):
+        state, action, reward, after, ended, _ = step
+        options = np.array([old, old])
+        for mine, q in enumerate(options):
+            future = 0 if ended else old[1 - mine, after, old[mine, after].argmax()]
+            q[mine, state, action] += 0.3 * (reward + 0.9 * future - old[mine, state, action])
+        [coin] = [i for i, q in enumerate(options) if np.allclose(q, new, rtol=0, atol=1e-12)]
+        coins.append(coin)
+    assert len(coins) == 600 and 0.43 < np.mean(coins) < 0.57

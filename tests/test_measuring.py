@@ -1,5 +1,7 @@
 """The faults that make a score mean something other than it says."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from helpers import assert_same_study, curves, weights
 
 import rlbench
+from rlbench.report.verdict import verdict
 
 SHORT = "env=cartpole budget.steps=4000 eval.episodes=5"
 LEARNERS = ["env=taxi algo=double_q budget.episodes=200", SHORT, f"{SHORT} backend=torch"]
@@ -33,7 +36,8 @@ def test_both_raw_and_shaped_returns_are_logged(train, scheme, total):
 
 
 def test_neither_success_nor_a_time_limit_is_a_failure(train):
-    for env in ("env=taxi budget.episodes=300", f"{SHORT} env.max_steps=5"):
+    Path("maze.txt").write_text("S.GH")  # the hole is out of reach
+    for env in ("env.file=maze.txt budget.episodes=50", f"{SHORT} env.max_steps=5"):
         episodes = curves(train(env, "reward=fail_penalty"))
         np.testing.assert_array_equal(episodes["reward"], episodes["shaped_reward"])
 
@@ -63,11 +67,6 @@ def test_workers_make_no_difference(train, learner):
     assert_same_study(train(sweep), train(sweep, "workers=2"))
 
 
-def test_hydras_own_sweeper_gives_the_same_study(train):
-    sweep = "env=taxi budget.episodes=200 seeds=2 algo=sarsa,q_learning algo.gamma=0.5,0.9"
-    assert_same_study(train(sweep), train(sweep, "hydra/sweeper=basic hydra/launcher=basic"))
-
-
 @pytest.mark.parametrize("learner", [*LEARNERS, f"{SHORT} algo=pqn"])
 def test_testing_does_not_change_training(train, learner):
     off, on = (train(learner, f"eval.keep=last eval.every={every}") for every in ("null", 777))
@@ -78,13 +77,15 @@ def test_testing_does_not_change_training(train, learner):
 
 
 def test_the_best_weights_are_kept_and_tested_on_new_episodes(train):
-    study = train("env=cartpole budget.steps=60000 algo.alpha=0.05 eval.keep=best")
+    line = (
+        "env=cartpole algo.alpha=0.05 algo.alpha_schedule.kind=constant algo.epsilon.duration=5e4"
+    )
+    study = train(line, "budget.steps=60000 eval.keep=best")
     tests = curves(study, "tests")
     best = tests[tests["reward"] == tests["reward"].max()].iloc[-1]
     assert best["step"] < 60000
-    stopped_there = train(
-        f"env=cartpole budget.steps={best['step']:.0f} algo.alpha=0.05 eval.keep=last"
-    )
+    assert best["step"] == study.results["kept_step"][0]
+    stopped_there = train(line, f"budget.steps={best['step']:.0f}")
     np.testing.assert_array_equal(weights(study), weights(stopped_there))
     assert (
         study.results["eval_return"][0] == stopped_there.results["eval_return"][0] != best["reward"]
@@ -121,9 +122,9 @@ def test_configurations_are_never_pooled_but_seeds_are(train):
 
 
 def test_a_setting_with_no_effect_is_reported(train):
-    study = train("env=taxi budget.episodes=300 reward=default,fail_penalty algo.alpha=0.1,0.9")
-    said = " ".join(study.collection.rankings[0].verdict())
-    assert "reward changed nothing" in said and "algo.alpha changed nothing" not in said
+    study = train("env=taxi budget.episodes=300 reward.clip=null,30 algo.alpha=0.1,0.9")
+    said = " ".join(verdict(study.collection.rankings[0]))
+    assert "reward.clip changed nothing" in said and "algo.alpha changed nothing" not in said
 
 
 def test_each_budget_ends_training(train):

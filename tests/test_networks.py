@@ -1,5 +1,8 @@
 """Both kinds of network against torch's own layers, losses and Adam."""
 
+import os
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -18,6 +21,7 @@ from rlbench.q import torch_network, torch_population
 from rlbench.q.architecture import Architecture
 from rlbench.q.mlp import Mlp
 from rlbench.q.torch_population import Population
+from rlbench.study import training
 from rlbench.study.assembly import make_world
 
 
@@ -228,3 +232,29 @@ def test_each_member_of_a_population_has_its_own_settings(train):
             row[["steps", "updates", "target_syncs"]].tolist()
             == alone.results.loc[0, ["steps", "updates", "target_syncs"]].tolist()
         )
+
+
+def test_the_other_vector_width_matches_torch_too(tmp_path):
+    """This CPU has 8 or 16 floats in a register. LLVM can make code for either width on both."""
+    code = (
+        "from rlbench.q import simd; simd.WIDTH = 24 - simd.WIDTH; import conftest, test_networks; "
+        "test_networks.test_gradients_and_adam_steps_match_torch('compiled')"
+    )
+    apart = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=apart, check=True)
+
+
+@pytest.mark.parametrize(
+    "switch", ["algo.n_step=3", "algo=ddqn algo.replay=prioritised", "algo.envs=3 algo.tau=0.5"]
+)
+def test_the_target_cache_changes_no_bit(train, monkeypatch, switch):
+    line = (
+        f"env=cartpole {switch} budget.steps=6000 env.max_steps=30 algo.buffer_size=300 "
+        "algo.train_every=2 algo.target_sync=700 eval.every=null eval.episodes=1"
+    )
+    caches, with_memo = [], training.with_memo
+    monkeypatch.setattr(training, "with_memo", lambda *a: caches.append(with_memo(*a)) or caches[0])
+    cached = train(line)
+    monkeypatch.setattr(training, "with_memo", lambda q, *_: q)
+    assert caches[0].memo.stamps.any()
+    np.testing.assert_array_equal(weights(cached), weights(train(line)))

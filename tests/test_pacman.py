@@ -19,7 +19,9 @@ PLAYER_X, PLAYER_Y, EATEN, LIVES = 10, 16, 119, 123
 
 def game(**changes):
     settings = {"frame_skip": 4, "sticky_actions": 0, "noop_max": 30, "max_steps": 27000} | changes
-    return Pacman(Game("ms_pacman", (84, 84), 4, life_ends_episode=False, **settings))
+    return Pacman(
+        Game("ms_pacman", (84, 84), 4, life_ends_episode=False, fire_at_start=False, **settings)
+    )
 
 
 def tour():

@@ -99,12 +99,13 @@ def test_a_browser_shows_the_report(sweep, tmp_path):
 
 
 def test_a_curve_is_the_mean_of_its_seeds(sweep):
-    folder, episodes = Folder.open(sweep), curves(sweep).query("trial < 10")
-    whole = summarise(folder, folder.entries[0], "episode", 100)["train/reward"]
+    trials = [(Folder.open(sweep), trial) for trial in range(10)]
+    episodes = curves(sweep).query("trial < 10")
+    whole = summarise(trials, "episode", 100)["train/reward"]
     by_episode = episodes.groupby("episode")["reward"]
     np.testing.assert_allclose(whole.mean, by_episode.mean())
     np.testing.assert_allclose(whole.margin, 2.262157 * by_episode.sem(), rtol=1e-6)
-    thinned = summarise(folder, folder.entries[0], "episode", 6)["train/reward"]
+    thinned = summarise(trials, "episode", 6)["train/reward"]
     np.testing.assert_allclose(thinned.mean, whole.mean.reshape(6, 10).mean(axis=1))
 
 
@@ -121,8 +122,8 @@ def test_several_studies_are_compared_without_pooling(sweep):
 def test_switches_and_nulls_can_be_swept():
     sweep = ["env.rainy=true,false", "reward.clip=null,30", "algo.initial_value=0,1.5", "seeds=10"]
     study = rlbench.train(["env=taxi", "budget.episodes=3000", "mlflow.enabled=false", *sweep])
-    assert "env.rainy matters: false scores" in study.report.read_text()
-    assert "different tasks" in study.collection.rankings[0].verdict()[0]
+    assert [r.title for r in study.collection.rankings] == ["env.rainy=true", "env.rainy=false"]
+    assert "reward.clip changed nothing" in study.report.read_text()
 
 
 def test_a_video_has_one_frame_more_than_it_has_steps(train):

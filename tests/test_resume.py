@@ -1,5 +1,4 @@
 import errno
-import itertools
 import os
 import shutil
 import signal
@@ -17,28 +16,6 @@ from rlbench.study import checkpoint, training
 
 HERE = Path(__file__).parent
 SHORT = "budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
-
-
-@pytest.fixture
-def stopped(train, monkeypatch):
-    """Starts a study, and stops it after its second test."""
-
-    def run(*lines):
-        validate, calls = training.Training._validate, itertools.count(1)
-
-        def validate_then_stop(self, *args):
-            validate(self, *args)
-            if next(calls) == 2:
-                os.kill(os.getpid(), signal.SIGTERM)
-                while not self.board.stopping:
-                    pass
-
-        with monkeypatch.context() as patch, pytest.raises(rlbench.Interrupted) as raised:
-            patch.setattr(training.Training, "_validate", validate_then_stop)
-            train(*lines)
-        return raised.value.folder
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -64,11 +41,9 @@ def test_a_resumed_study_is_the_one_that_never_stopped(train, stopped, learner):
 @pytest.mark.parametrize("seconds", [-1, 1e9], ids=["from the last checkpoint", "afresh"])
 def test_a_budget_can_be_extended(train, monkeypatch, seconds):
     monkeypatch.setattr(training, "_WORTH_KEEPING_SECONDS", seconds)
-    study = train("env=cartpole", SHORT)
-    assert_same_study(
-        rlbench.resume(study, ["budget.steps=5e3"]),
-        train("env=cartpole", SHORT, "budget.steps=5000"),
-    )
+    line = f"env=cartpole {SHORT} algo.alpha_schedule.duration=4000 algo.epsilon.duration=500"
+    study = train(line)
+    assert_same_study(rlbench.resume(study, ["budget.steps=5e3"]), train(line, "budget.steps=5000"))
     for change, message in [
         ("budget.steps=10", "only grow"),
         ("algo.gamma=0.5", "can change only"),
@@ -92,7 +67,7 @@ def test_an_environment_that_cannot_be_saved_restarts_and_says_so(stopped, learn
 
 
 def test_a_new_limit_never_undoes_training(train):
-    study = train("env=taxi budget.episodes=100")
+    study = train("env=taxi budget.episodes=100 budget.seconds=99")
     before = (study.folder / "trials" / "000000.json").read_text()
     for change, message in [
         ("budget.steps=1000", "only grow"),
@@ -105,6 +80,8 @@ def test_a_new_limit_never_undoes_training(train):
         rlbench.resume(study, ["budget.steps=1e5", "budget.episodes=null"]).results["steps"][0]
         == 10**5
     )
+    lone = train("env=taxi budget.episodes=100")
+    assert rlbench.resume(lone, ["budget.steps=1e5"]).results["steps"][0] == 10**5
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_good(train, stopped, monkeypatch):

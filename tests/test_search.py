@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import assert_same_study
+from helpers import assert_same_study, config_of
 
 import rlbench
 from rlbench import searching
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.search import read_request
+from rlbench.config.sweep import expand
 from rlbench.report import page
 from rlbench.study import proposing, training
 
@@ -24,7 +25,10 @@ def tune(monkeypatch):
 
 
 def test_the_winner_is_measured_afresh_and_written_as_an_experiment(tune, train):
-    search = tune(TAXI, "algo.gamma=0,0.1,0.9 algo.epsilon.end=interval(0,0.1) tune.candidates=11")
+    search = tune(
+        TAXI,
+        "algo.gamma=0.05 algo.gamma=0,0.1,0.9 algo.epsilon.end=interval(0,0.1) tune.candidates=11",
+    )
     results, fresh = search.results, search.winner.results
     assert search.best["algo.gamma"] == 0.9 and len(search.ranking) == 11
     assert "algo.alpha" not in results and len(results) == 22
@@ -109,7 +113,7 @@ def test_a_space_is_read_as_people_write_it():
 
 @pytest.mark.parametrize("line", ["env=cliff", "env=fruit", "env=snake", "env=cartpole algo=pqn"])
 def test_each_default_space_fits_its_algorithms(line):
-    start, space, _ = read_request(line.split(), Catalogue())
+    _, start, space, _ = read_request(line.split(), Catalogue())
     assert len(searching._propose(start, space, [], [], 8)[1]) == 8
 
 
@@ -127,9 +131,46 @@ def test_each_default_space_fits_its_algorithms(line):
         ("tune.second=3", r"Did you mean tune.seconds\?"),
         ("tune.candidates=0", "tune.candidates=0"),
         ("experiment=book_cliff", "sweeps algo"),
+        ("env=cartpole algo.huber_delta=interval(1,9)", "algo.huber_delta would change nothing"),
     ],
 )
 def test_bad_input_is_named_before_anything_is_made(tune, line, message, tmp_path):
     with pytest.raises(rlbench.UserError, match=message):
         tune(line)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_final_test_sees_rare_failures_and_no_loser_is_recommended(tune):
+    search = tune("env=cliff algo=sarsa tune.candidates=16")
+    scores = search.winner.results.groupby("settings")["eval_return"]
+    assert scores.size().tolist() == [100, 100] and scores.min()["tuned"] < -100
+    said = " ".join(search.collection.verdict(search.collection.rankings[0]))
+    assert "a gain" not in said and "keep the starting settings" in said and "To use" not in said
+    advised = expand(["experiment=tuned"], Catalogue(search.folder / "conf"))[0].config.algo
+    assert advised == config_of("env=cliff algo=sarsa").algo and search.best["algo.alpha"] == 0.5
+
+
+def test_two_searches_are_compared_by_their_final_tests(tune):
+    searches = [tune(TAXI, f"algo={algo} tune.candidates=2") for algo in ("sarsa", "q_learning")]
+    both = rlbench.compare(searches)
+    assert set(both.results["seed"]) == set(searches[0].winner.results["seed"])
+    assert sorted(name.split()[-1] for name in both.ranking["study"]) == [
+        *["starting"] * 2,
+        *["tuned"] * 2,
+    ]
+
+
+def test_a_narrow_interval_is_searched_whole():
+    line = "env=cartpole algo.epsilon.kind=exponential algo.epsilon.decay=interval(0.999,0.99999)"
+    request = read_request(line.split(), Catalogue())
+    batch = searching._propose(request.base, request.space, [], [], 20)[1]
+    assert len({each.config.algo.epsilon.decay for each in batch}) == 20
+
+
+def test_a_searched_duration_counts_steps_and_an_idle_key_leaves_the_default_space():
+    request = read_request(["env=taxi", "algo.epsilon.duration=interval(10,99)"], Catalogue())
+    assert [c.config.algo.epsilon.unit for c in request[:2]] == ["episodes", "steps"]
+    space = read_request(
+        ["env=cartpole", "algo=rainbow", "algo.epsilon.kind=constant"], Catalogue()
+    ).space
+    assert "algo.alpha" in space and not {"algo.loss", "algo.epsilon.end"} & space.keys()

@@ -1,3 +1,5 @@
+import itertools
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -13,10 +15,12 @@ import psutil
 import pytest
 from helpers import curves
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 import rlbench
 from rlbench import tracking
 from rlbench.study.folder import Folder
+from rlbench.tracking import writer
 
 QUICK = ["env=taxi", "budget.episodes=50"]
 CURVES = [
@@ -234,3 +238,64 @@ def test_a_search_and_its_winners_test_are_logged_and_reported():
     assert {"tuned.yaml", "report.html"} <= files
     page = search.report.read_text()
     assert "On 2 fresh seeds, the tuned settings" in page and 'alt="candidates algo.gamma"' in page
+
+
+def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp_path):
+    Path("project").mkdir(), monkeypatch.chdir("project")
+    rlbench.train([*QUICK, "out=s"])
+    shutil.copytree("s", "t")
+    rlbench.resume("t", ["budget.episodes=80"])
+    monkeypatch.chdir(tmp_path), Path("project").rename("moved")
+    rlbench.resume("moved/s", ["budget.episodes=60"])
+    monkeypatch.chdir("moved")
+    rlbench.log("t"), rlbench.train([*QUICK, "out=u"])
+    assert [path.name for path in tmp_path.iterdir()] == ["moved"]
+    client, runs = runs_in()
+    lengths = {
+        Path(run.data.tags["rlbench.folder"]).relative_to(tmp_path).as_posix(): len(
+            history(client, run, "train/reward")
+        )
+        for run in runs
+    }
+    assert len(runs) == 3 and lengths == {"moved/s": 60, "moved/t": 80, "moved/u": 50}
+    assert all(client.list_artifacts(run.info.run_id) for run in runs)
+
+
+def test_logging_goes_on_after_passing_failures(monkeypatch):
+    study = rlbench.train([*QUICK, "algo.gamma=0.5,0.9", "mlflow.enabled=false"])
+    log_batch, calls = MlflowClient.log_batch, itertools.count()
+
+    def flaky(*args, **kwargs):
+        if next(calls) in (1, 2):
+            raise MlflowException("too many 503 error responses")
+        return log_batch(*args, **kwargs)
+
+    monkeypatch.setattr(MlflowClient, "log_batch", flaky)
+    start = {
+        "folder": str(study.folder),
+        "uri": tracking.resolve_uri(None),
+        "experiment": "rlbench",
+    }
+    assert writer._serve(start, iter([[0], [1]])) is None
+    client, runs = runs_in()
+    assert [run.info.status for run in runs] == ["FINISHED"] * 3
+    assert sorted(len(history(client, run, "train/reward")) for run in runs) == [0, 50, 50]
+
+
+@pytest.mark.parametrize("password", ["s3cret", "s3c/r@et#"])
+def test_no_command_shows_or_stores_a_password(command, password):
+    uri = f"http://me:{password}@127.0.0.1:{free_port()}"
+    lines = [
+        f"reproduce book_cliff --quick --out papers mlflow.uri={uri} mlflow.enabled=false",
+        f"train mlflow.uri={uri} --cfg job",
+        f"train mlflow.url={uri}",
+        f"train mlflow.uri={uri.removeprefix('http://')}",
+        f"eval papers/book_cliff mlflow.uri={uri}",
+        f"list {uri}",
+        f"ui --uri {uri}",
+    ]
+    for line in lines:
+        done = command(*line.split())
+        assert "s3c" not in done.stdout + done.stderr and "Traceback" not in done.stderr, line
+    assert Path("papers/report.html").exists()
+    assert not [f for f in Path().rglob("*") if f.is_file() and password.encode() in f.read_bytes()]

@@ -12,7 +12,6 @@ algo:
   warmup: 20000
   target_sync: 8000
   buffer_size: 1000000
-  epsilon: {duration: 100000}
-  priority: {correction: {duration: 2000000}}
+  epsilon: {duration: 5%}
 budget: {steps: 2000000}
 eval: {every: 250000, interim_episodes: 10}

@@ -8,7 +8,7 @@ algo:
   train_every: 4
   target_sync: 2000
   buffer_size: 300000
-  alpha_schedule: {kind: linear, end: 0.2, duration: "${budget.steps}"}
-  priority: {correction: {duration: "${budget.steps}"}}
+  alpha_schedule: {kind: linear, end: 0.2}
+  epsilon: {duration: 1%}
 budget: {steps: 1000000}
 eval: {every: 100000, interim_episodes: 10}

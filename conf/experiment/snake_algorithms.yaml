@@ -39,4 +39,5 @@ reproduce:
   on_request: false
   quick: [seeds=2, budget.steps=10000, eval.episodes=20]
   charts:
-    heat_algo.rule_env.slip: Food eaten
+    env.slip_0.0_ranking: Food eaten
+    env.slip_0.05_ranking: Food eaten, with slips

@@ -10,7 +10,7 @@ algo:
   gamma: 0.995
   n_step: 3
   alpha: 0.001
-  alpha_schedule: {end: 0.02, duration: "${budget.steps}"}
+  alpha_schedule: {end: 0.02}
   epsilon: {end: 0.002, duration: 500000}
   buffer_size: 500000
   train_every: 32

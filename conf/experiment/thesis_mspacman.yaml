@@ -18,7 +18,7 @@ algo:
   gamma: 0.99
   alpha: 0.0001
   alpha_schedule: {kind: constant}
-  epsilon: {start: 1.0, end: 0.05, duration: 500000}
+  epsilon: {start: 1.0, end: 0.05, duration: 500000, unit: steps}
   batch_size: 32
   train_every: 4
   target_sync: 10000

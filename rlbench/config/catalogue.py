@@ -47,7 +47,7 @@ class Catalogue:
         """Each option's first comment."""
         found = {}
         for name, file in self.options(group).items():
-            lines = file.read_text(encoding="utf-8-sig").splitlines()
+            lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
             comments = (
                 line[2:] for line in lines if line.startswith("# ") and "@package" not in line
             )

@@ -1,17 +1,42 @@
 """Hands `--cfg`, `--help`, `--info` and shell completion to Hydra."""
 
+import contextlib
+import json
+from collections.abc import Sequence
+
+from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
 
 from rlbench.config.catalogue import Catalogue
-from rlbench.config.sweep import Composer, as_user_error, run_hydra, with_tuned_env
+from rlbench.config.composer import Composer, as_user_error, with_tuned_env
+from rlbench.config.sweep import read_axes
+from rlbench.errors import UserError
 
 
 def inspect(arguments: list[str], catalogue: Catalogue) -> None:
-    options = get_args_parser().parse_intermixed_args(arguments)
-    lines = options.overrides
-    flags = [word for word in arguments if word not in lines]
-    if not options.shell_completion:  # what is shown is what would train: of a sweep, its first
-        with as_user_error():
-            settings = [axis.settings[0] for axis in Composer(catalogue).axes(lines)]
-        lines = [setting.text for setting in with_tuned_env(settings)]
-    run_hydra([*lines, *flags], catalogue, lambda tree: None)
+    parser, composer = get_args_parser(), Composer(catalogue)
+    options = parser.parse_intermixed_args(arguments)
+    app = Hydra("rlbench", composer.loader)
+    with as_user_error():
+        if options.shell_completion:
+            app.shell_completion("config", options.overrides)
+            return
+        options.overrides = lines = _as_trained(composer, options.overrides)
+        if options.help:
+            app.app_help("config", parser, options)
+        elif options.hydra_help:
+            app.hydra_help("config", parser, options)
+        elif options.cfg:
+            app.show_cfg("config", lines, options.cfg, options.package, options.resolve)
+        else:
+            app.show_info(options.info, "config", lines)
+
+
+def _as_trained(composer: Composer, lines: Sequence[str]) -> list[str]:
+    """What is shown is what would train: of a sweep, its first configuration."""
+    settings = [axis.settings[0] for axis in read_axes(composer, lines)]
+    implied = {}
+    with contextlib.suppress(UserError), as_user_error():  # an unfinished config can be shown too
+        implied = composer.compose(settings).implied
+    own = [setting.text for setting in with_tuned_env(settings)]
+    return own + [f"++{key}={json.dumps(value)}" for key, value in implied.items()]

@@ -11,11 +11,14 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from rlbench.config.validation import flatten
 from rlbench.errors import UserError
 
 MAX_TRIALS = 1_000_000
 
-_TEXT_KEYS = re.compile(r"out|mlflow\.(uri|experiment)|env\.symbols\.\w+")
+_TEXT_KEYS = re.compile(
+    r"out|hydra\.(run\.dir|sweep\.dir|job\.name)|mlflow\.(uri|experiment)|env\.symbols\.\w+"
+)
 _PATH_KEYS = ("env.file", "env.id")
 
 
@@ -35,6 +38,11 @@ class Axis:
     swept: bool
 
 
+def overlap(key: str, other: str) -> bool:
+    """Whether they are the same key, or one holds the other."""
+    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
+
+
 def read_axis(parser: OverridesParser, line: str) -> Axis:
     override = parse(parser, line)
     key = override.key_or_group
@@ -50,14 +58,15 @@ def read_axis(parser: OverridesParser, line: str) -> Axis:
 
 
 def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> dict[str, Any]:
-    parser, changes = OverridesParser.create(), {}
+    parser = OverridesParser.create()
+    changes: dict[str, Any] = {}
     for line in lines:
         axis = read_axis(parser, line)
         if axis.swept:
             raise UserError(f"{line}: `rlbench {command}` takes one value for each key.")
         if axis.key.partition(".")[0] not in allowed:
             raise UserError(f"{line}: `rlbench {command}` can change only {', '.join(allowed)}.")
-        changes[axis.key] = axis.settings[0].value
+        changes.update(flatten({axis.key: axis.settings[0].value}))
     return changes
 
 

@@ -140,6 +140,7 @@ class Atari(Section):
     life_ends_episode: bool
     max_steps: Annotated[int, Field(ge=1, le=10_000_000)]
     observation: Literal["pixels", "objects"] = "pixels"
+    fire_at_start: bool = True
 
 
 class Gym(Section):
@@ -156,12 +157,14 @@ class Decay(Section):
 
     kind: Literal["constant", "linear", "exponential"]
     end: Share
-    duration: Count
+    duration: Count | Positive
     decay: Annotated[float, Field(gt=0, le=1)] | None
-    unit: Unit
+    unit: Unit | Literal["seconds"]
 
     @model_validator(mode="after")
     def _has_a_rate(self) -> Self:
+        if self.duration % 1 and self.unit != "seconds":
+            raise ValueError("its duration should be a whole number, or a share such as 50%")
         if self.kind == "exponential" and self.decay is None and self.end == 0:
             raise ValueError(
                 "an exponential schedule never reaches 0; raise its end, or set its decay"
@@ -363,7 +366,7 @@ class Tune(Section):
     candidates: Annotated[int, Field(ge=1, le=10_000)] | None
     seconds: Positive | None
     batch: Annotated[int, Field(ge=1, le=10_000)] | None
-    final_seeds: Annotated[int, Field(ge=1, le=10_000)]
+    final_seeds: Annotated[int, Field(ge=1, le=10_000)] | None
 
 
 class Claim(Section):
@@ -404,6 +407,7 @@ class Config(Section):
     reward: Reward
     budget: Budget
     eval: Evaluation
+    terms: str | None = None
     seed: Whole
     seeds: Count
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d+)$")]

@@ -4,6 +4,7 @@ A space is written as Hydra writes a sweep, in a YAML file or on the command lin
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,13 @@ import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from rlbench.config import schema
+from rlbench.config.budget import SCHEDULES
 from rlbench.config.catalogue import BUILT_IN, Catalogue
+from rlbench.config.composer import as_user_error
+from rlbench.config.idle import idle_settings
+from rlbench.config.origins import Level, Origin
 from rlbench.config.overrides import parse, read_axis, read_changes
-from rlbench.config.sweep import Configuration, as_user_error, expand
+from rlbench.config.sweep import Configuration, expand
 from rlbench.config.validation import changed, checked, flatten, show, unknown_key
 from rlbench.errors import UserError, suggest
 
@@ -23,10 +28,12 @@ Dimension = dict[str, Any]
 # Far from the seeds that a study uses, so that the winner's studies are on fresh ones.
 _SEARCH_DEFAULTS = ("seed=1000000", "seeds=4")
 _SEARCHABLE = ("algo.", "reward.")
+_PACES = (".duration", ".decay")
 
 
 class Request(NamedTuple):
     start: Configuration
+    base: Configuration  # what candidates are made from: the start, with the units that they need
     space: dict[str, Dimension]
     limits: schema.Tune
 
@@ -57,17 +64,35 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
         raise UserError(f"This experiment sweeps {', '.join(start.swept)}. Give each one value.")
     if not isinstance(start.config.algo, schema.Learner):
         raise UserError(f"algo={start.config.algo.name} doesn't learn, so it has nothing to tune.")
+    typed = {parse(parser, line).key_or_group for line in ranges}
     if named or not ranges:
         given = {line.lstrip("+").partition("=")[0] for line in fixed}
         listed = _read_space(named[-1] if named else start.config.algo.family, catalogue)
-        ranges = [f"{key}={text}" for key, text in listed.items() if key not in given] + ranges
+        typed |= listed.keys() if named else set()
+        listed = {k: v for k, v in listed.items() if k not in given and (named or _acts(start, k))}
+        ranges = [f"{key}={text}" for key, text in listed.items()] + ranges
     if not ranges:
         raise UserError(
             "Every key of the space has been given one value, so nothing is left to tune."
         )
     tree = start.config.model_dump(mode="json")
     with as_user_error():
-        return Request(start, dict(_dimension(parser, line, tree) for line in ranges), limits)
+        space = dict(_dimension(parser, line, tree) for line in ranges)
+    # A duration or a decay that is searched counts the same unit as one that is given.
+    paces = [key for key in space if key.rpartition(".")[0] in SCHEDULES and key.endswith(_PACES)]
+    firsts = [f"{key}={show(extremes(space[key])[0])}" for key in paces]
+    base = expand([*_SEARCH_DEFAULTS, *fixed, *firsts], catalogue)[0] if firsts else start
+    origins = {k: o for k, o in base.origins.items() if k not in space}
+    origins |= dict.fromkeys(typed, Origin(Level.COMMAND))
+    return Request(start, replace(base, origins=origins), space, limits)
+
+
+def _acts(start: Configuration, key: str) -> bool:
+    """Whether it is worth a place in the default space, which also tries each loss."""
+    config, algo = start.config, start.config.algo
+    if key == "algo.loss":
+        config = config.model_copy(update={"algo": algo.model_copy(update={"loss": "mse"})})
+    return not any(idle.covers(key) for idle in idle_settings(config))
 
 
 def _read_space(name: str, catalogue: Catalogue) -> dict[str, str]:

@@ -60,17 +60,40 @@ def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
     return UserError(f"{key} isn't a setting. {hint}")
 
 
-def changed(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    known = dict(flatten(tree))
+def updated(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy, which shares the sections that don't change."""
+    copy = dict(tree)
     for key, value in changes.items():
-        if key not in known:
-            raise unknown_key(key, tree)
         *path, leaf = key.split(".")
-        section = tree
+        section = copy
         for name in path:
-            section = section[name]
+            section[name] = section = dict(section.get(name) or {})
         section[leaf] = value
-    return tree
+    return copy
+
+
+def differences(
+    old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """The changes with which `updated` turns one tree into the other."""
+    for key, value in new.items():
+        before = old.get(key)
+        if before == value and key in old:
+            continue
+        are_sections = isinstance(before, Mapping) and isinstance(value, Mapping)
+        if are_sections and key != "kwargs" and before.keys() == value.keys():  # type: ignore[union-attr]
+            yield from differences(old[key], value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """As `updated`, for keys that a user has typed."""
+    known = dict(flatten(tree))
+    for key in changes:
+        if key not in known and not (key.startswith("env.kwargs.") and "kwargs" in tree["env"]):
+            raise unknown_key(key, tree)
+    return updated(tree, changes)
 
 
 def validate(tree: Mapping[str, Any]) -> Config:

@@ -20,6 +20,7 @@ from rlbench.core.rules import (
 from rlbench.core.state import (
     ACTING,
     EPISODES,
+    MILLISECONDS,
     ONLINE,
     STEPS,
     TARGET,
@@ -154,7 +155,8 @@ def _refresh(block: Block, trial: Record) -> None:
         (np.uint64(trial.epsilon_schedule.unit), trial.epsilon_schedule.stale_at),
         (trial.sync_unit, trial.next_sync),
     ):
-        calm[unit] = min(calm[unit], time)
+        if unit != MILLISECONDS:  # that hand moves only between calls
+            calm[unit] = min(calm[unit], time)
 
 
 @compiled

@@ -1,17 +1,24 @@
 """Atari games from pixels, on ALE's vector environment."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ale_py
+import ale_py.roms
 import gymnasium
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
 from rlbench.core.jit import Array, Foreign
-from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, TRUNCATED, World
+from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, SUCCEEDED, TRUNCATED, World
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def is_playable(rom: str) -> bool:
+    """ALE ships a few two-player games, and ends the process if asked to load one."""
+    return bool(ale_py.ALEInterface.isSupportedROM(Path(str(ale_py.roms.get_rom_path(rom)))))
 
 
 @dataclass(frozen=True)
@@ -22,8 +29,12 @@ class Game:
     frame_skip: int
     sticky_actions: float
     noop_max: int
+    fire_at_start: bool
     life_ends_episode: bool
     max_steps: int
+
+    def has_fire(self) -> bool:
+        return ale_py.Action.FIRE in self.open(1).ale.get_action_set()
 
     def open(self, copies: int, threads: int = 1, **changes: Any) -> AtariVectorEnv:
         options: dict[str, Any] = {
@@ -33,6 +44,7 @@ class Game:
             "maxpool": self.frame_skip > 1,
             "repeat_action_probability": self.sticky_actions,
             "noop_max": self.noop_max,
+            "use_fire_reset": self.fire_at_start,
             "max_num_frames_per_episode": self.max_steps * self.frame_skip,
             "stack_num": 1,  # ALE pads a new stack with black; replay repeats the first frame
             "reward_clipping": False,
@@ -84,7 +96,9 @@ class AtariLanes(Foreign):
                 )
                 _fill(world.first_observations[t], frames)
             going_on = np.where(info["lives"] < self.lives[t], self.life_ending, RUNNING)
-            lanes["ending"] = np.where(ended, FAILED, np.where(cut, TRUNCATED, going_on))
+            # A game that ends with lives to spare, or has none, was won or ran out of time.
+            final = np.where(self.lives[t] == 1, FAILED, SUCCEEDED)
+            lanes["ending"] = np.where(ended, final, np.where(cut, TRUNCATED, going_on))
             lanes["reward"], self.lives[t] = rewards, info["lives"]
             lanes["age"] += 1
 

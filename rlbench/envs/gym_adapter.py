@@ -15,6 +15,9 @@ from rlbench.envs.spaces import Encoding
 
 MakeEnv = Callable[[], gymnasium.Env[Any, Any]]
 
+FIRST_SEEDS = 2**31
+"""A lane's episodes count up from a seed below this, since `np.random.seed` takes 32 bits."""
+
 
 def part_count(env: gymnasium.Env[Any, Any]) -> int:
     has_parts = env.has_wrapper_attr("reward_space")
@@ -31,7 +34,7 @@ class _Lane:
         self.actions: list[int] = []
 
     def start(self, seed: int) -> Array | int:
-        self.seed, self.actions = seed % 2**63, []
+        self.seed, self.actions = seed, []
         return self.encode(self.env.reset(seed=self.seed)[0])
 
     def move(self, action: int) -> tuple[Array | int, float, bool, bool]:
@@ -44,9 +47,16 @@ class _Lane:
 
 
 class GymLanes(Foreign):
-    def __init__(self, make: MakeEnv, encoding: Encoding, ending: int, world: World) -> None:
+    def __init__(
+        self,
+        make: MakeEnv,
+        encoding: Encoding,
+        ending: int,
+        world: World,
+        first_seeds: int = FIRST_SEEDS,
+    ) -> None:
         """`ending` says whether this environment terminates in success or in failure."""
-        self.ending = ending
+        self.ending, self.first_seeds = ending, first_seeds
         envs = {at: make() for at in np.ndindex(world.lanes.shape)}
         self._parts = np.zeros((*world.lanes.shape, part_count(envs[0, 0])))
         self.copies = {at: _Lane(env, encoding, self._parts[at]) for at, env in envs.items()}
@@ -56,7 +66,7 @@ class GymLanes(Foreign):
     def reset(self, world: World) -> None:
         for at, lane in self.copies.items():
             if world.lanes["active"][at]:
-                world.observations[at] = lane.start(int(world.lanes["rng"][at]))
+                world.observations[at] = lane.start(int(world.lanes["rng"][at]) % self.first_seeds)
 
     def step(self, world: World) -> None:
         active, actions, rewards, endings, ages = self.columns

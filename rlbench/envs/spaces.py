@@ -156,11 +156,7 @@ def describe(space: Any) -> dict[str, Any]:
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "n": list(space.shape)}
         case spaces.Box():
-            low, high = (
-                b.flat[0].item() if b.min() == b.max() else b.tolist()
-                for b in (space.low, space.high)
-            )
-            bounds = {"low": low, "high": high}
+            bounds = {"low": _bound(space.low), "high": _bound(space.high)}
             return {"type": "Box", **bounds, "shape": list(space.shape), "dtype": str(space.dtype)}
         case spaces.Tuple():
             return {"type": "Tuple", "parts": [describe(part) for part in space.spaces]}
@@ -170,6 +166,12 @@ def describe(space: Any) -> dict[str, Any]:
         f"Observations of type {type(space).__name__} aren't supported. "
         "Use Discrete, MultiDiscrete, MultiBinary, Box, Tuple or Dict."
     )
+
+
+def _bound(values: Array) -> Any:
+    """JSON has no infinity, so that is spelled "inf", which NumPy reads back."""
+    cells = np.where(np.isinf(values), values.astype(str), values.astype(object))
+    return cells.flat[0] if values.min() == values.max() else cells.tolist()
 
 
 def restore(description: dict[str, Any]) -> Space:

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rlbench.core.jit import Array
 from rlbench.core.loop import Environment
-from rlbench.core.state import World
+from rlbench.core.state import FAILED, World
 from rlbench.envs.finite import Model
 from rlbench.envs.simulator import Dynamics, Simulator
 from rlbench.envs.spaces import Encoding, Space
@@ -46,6 +46,7 @@ class Task:
     threshold: float | None = None  # the return that counts as solving it
     has_own_limit: bool = True  # if not, `max_steps` is a cap that we added
     has_lives: bool = False
+    can_fail: bool = False  # whether any ending is one that `reward.failure` pays for
     parts: int = 0  # of the reward, if it comes in parts
     shortest: float | None = None  # the least mean length, where all that matters is to be quick
     sees: str | None = None  # what the agent is given that others in this game aren't
@@ -67,6 +68,5 @@ class Task:
     @classmethod
     def finite(cls, model: Model, max_steps: int, **facts: Any) -> "Task":
         states, actions, _ = model.outcomes.shape
-        return cls.simulated(
-            model, spaces.Discrete(states), actions, max_steps, model=model, **facts
-        )
+        facts |= {"model": model, "can_fail": bool((model.outcomes["ending"] == FAILED).any())}
+        return cls.simulated(model, spaces.Discrete(states), actions, max_steps, **facts)

@@ -87,7 +87,14 @@ def _torch_type(dtype: type) -> torch.dtype:
 
 
 def gpus() -> list[str]:
-    return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    """The count alone comes from the driver, which also lists GPUs that torch can't use."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [f"cuda:{number}" for number in range(count)]
+
+
+def has_bfloat16(device: str) -> bool:
+    """Convolutions in it need Ampere or later."""
+    return device == "cpu" or torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def gpu_names() -> list[str]:

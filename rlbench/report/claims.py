@@ -1,6 +1,7 @@
 """Judges a claim by the rule that its experiment's config fixed beforehand."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,12 @@ import pandas as pd
 from rlbench.config.schema import Claim
 from rlbench.config.validation import as_cell, show
 from rlbench.report import statistics
-from rlbench.report.ranking import number, span
-from rlbench.report.statistics import ENOUGH_SEEDS, Array, Estimate
+from rlbench.report.collection import Collection
+from rlbench.report.evidence import TINY
+from rlbench.report.ranking import LOST
+from rlbench.report.settings import is_of_the_task
+from rlbench.report.statistics import ENOUGH_SEEDS, Estimate
+from rlbench.report.wording import number, span, unseen_failures
 from rlbench.study.folder import Columns, Folder
 
 HOLDS, FAILS, INCONCLUSIVE = "holds", "doesn't hold", "inconclusive"
@@ -37,6 +42,8 @@ class Finding:
     claim: Claim
     estimate: Estimate
     seeds: int
+    lost: tuple[int, ...] = ()  # on each side of the claim, if any trial was
+    trials: tuple[int, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -44,6 +51,8 @@ class Finding:
         least, most = self.claim.at_least, self.claim.at_most
         least, most = -np.inf if least is None else least, np.inf if most is None else most
         low, high = round(self.estimate.low, 9), round(self.estimate.high, 9)
+        if self.lost:
+            return self._verdict_from_losses()
         if self.seeds < ENOUGH_SEEDS:
             return INCONCLUSIVE
         if self.claim.minus and least == 0:  # "better" isn't borne out by a tie
@@ -57,6 +66,21 @@ class Finding:
         if least <= low and high <= most:
             return HOLDS
         return FAILS if high < least or low > most else INCONCLUSIVE
+
+    def _verdict_from_losses(self) -> str:
+        """A side that clearly diverges more is the worse one."""
+        claim = self.claim
+        if (
+            claim.minus
+            and claim.at_least == 0
+            and claim.at_most is None
+            and "return" in claim.metric
+        ):
+            if statistics.is_lost_more(self.lost, self.trials, 0.05):
+                return HOLDS
+            if statistics.is_lost_more(self.lost[::-1], self.trials[::-1], 0.05):
+                return FAILS
+        return INCONCLUSIVE
 
     @property
     def rule(self) -> str:
@@ -74,8 +98,13 @@ class Finding:
 
     @property
     def measured(self) -> str:
+        if self.lost:
+            sides = zip(self.lost, self.trials, strict=True)
+            return f"{' against '.join(f'{n} of {count}' for n, count in sides)} trials lost"
         if not self.seeds:
             return "not measured"
+        if self.seeds >= ENOUGH_SEEDS and self.estimate.high - self.estimate.low < TINY:
+            return f"{number(self.estimate.value)} on every seed; {unseen_failures(self.seeds)}"
         few = "" if self.seeds >= ENOUGH_SEEDS else f"; too few seeds ({self.seeds})"
         return f"{number(self.estimate.value)} ({span(*self.estimate[1:])}){few}"
 
@@ -84,27 +113,48 @@ def _selection(wanted: dict[str, Any]) -> str:
     return " ".join(f"{key}={show(value).strip('[]')}" for key, value in wanted.items())
 
 
-def findings(folder: Folder, results: pd.DataFrame) -> list[Finding]:
-    claims = [Claim.model_validate(claim) for claim in folder.config(0)["claims"]]
-    return [_judge(claim, folder, results) for claim in claims]
+def findings(collection: Collection) -> Iterator[Finding]:
+    """Each claim is judged on its own experiment's configurations, one task at a time."""
+    made: dict[str, list[int]] = defaultdict(list)
+    for place, member in enumerate(collection.members):
+        for claim in member.config.claims:
+            made[claim.model_dump_json()].append(place)
+    for text, numbers in made.items():
+        claim = Claim.model_validate_json(text)
+        trials = collection.results[collection.results["configuration"].isin(numbers)]
+        unnamed = [
+            k for k in collection.keys if is_of_the_task(k) and k not in claim.of | claim.minus
+        ]
+        for values, task in trials.groupby(unnamed, sort=False) if unnamed else [((), trials)]:
+            where = {key: as_cell(value) for key, value in zip(unnamed, values, strict=True)}
+            narrowed = claim.model_copy(update={"of": claim.of | where})
+            yield _judge(narrowed, collection.folders[0], task)
 
 
 def _judge(claim: Claim, folder: Folder, results: pd.DataFrame) -> Finding:
-    values = _by_seed(claim.metric, claim.of, folder, results)
-    if claim.minus:
-        values = values - _by_seed(claim.metric, claim.minus, folder, results)
-    values = values[~np.isnan(values)]
+    sides = [_select(side, results) for side in (claim.of, claim.minus)[: 1 + bool(claim.minus)]]
+    values, *others = (_by_seed(claim.metric, side, folder) for side in sides)
+    values = (values - others[0] if others else values).dropna().to_numpy(float)
+    lost = tuple(int(side["status"].isin(LOST).sum()) for side in sides)
+    if any(lost):  # no estimate is made from the survivors
+        trials = tuple(int((side["status"] != "stopped").sum()) for side in sides)
+        return Finding(claim, statistics.mean_interval(values[:0]), len(values), lost, trials)
     return Finding(claim, statistics.mean_interval(values), len(values))
 
 
-def _by_seed(metric: str, wanted: dict[str, Any], folder: Folder, results: pd.DataFrame) -> Array:
-    """Each seed's mean over the chosen configurations. NaN if any of them is missing or lost."""
-    seeds, chosen = results["seed"].unique(), results
+def _select(wanted: dict[str, Any], results: pd.DataFrame) -> pd.DataFrame:
+    """Nothing, if any of the wanted values wasn't run."""
+    chosen = results
     for key, options in wanted.items():
         listed = [as_cell(v) for v in (options if isinstance(options, list) else [options])]
         if key not in results or not set(listed) <= set(results[key]):
-            return np.full(len(seeds), np.nan)
+            return results[:0]
         chosen = chosen[chosen[key].isin(listed)]
+    return chosen
+
+
+def _by_seed(metric: str, chosen: pd.DataFrame, folder: Folder) -> pd.Series:
+    """Each seed's mean over the chosen configurations. NaN if any of them is missing."""
     is_finished = chosen["status"] == "finished"
     if metric in FROM_CURVES:
         values = chosen["trial"][is_finished].map(
@@ -113,10 +163,10 @@ def _by_seed(metric: str, wanted: dict[str, Any], folder: Folder, results: pd.Da
     else:
         values = chosen.get(metric, chosen["trial"] * np.nan)[is_finished]
     table = chosen.assign(value=values).pivot(index="seed", columns="configuration", values="value")
-    return table.astype(float).mean(axis=1, skipna=False).reindex(seeds).to_numpy()
+    return table.astype(float).mean(axis=1, skipna=False)
 
 
-def rows(folder: Folder, results: pd.DataFrame) -> list[dict[str, Any]]:
+def rows(collection: Collection) -> list[dict[str, Any]]:
     return [
         {
             "source": found.claim.source,
@@ -127,5 +177,5 @@ def rows(folder: Folder, results: pd.DataFrame) -> list[dict[str, Any]]:
             **found.estimate._asdict(),
             "seeds": found.seeds,
         }
-        for found in findings(folder, results)
+        for found in findings(collection)
     ]

@@ -1,11 +1,12 @@
 """A configuration's curves: thinned, and averaged over its seeds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rlbench.report.statistics import Array, t_quantile
-from rlbench.study.folder import Columns, Entry, Folder
+from rlbench.study.folder import Columns, Folder
 
 CURVES = {
     "train/reward": ("curves", "reward"),
@@ -25,24 +26,22 @@ class Curve(NamedTuple):
     margin: Array  # of a 95% interval at each point; NaN for one seed
 
 
-def summarise(folder: Folder, entry: Entry, axis: str, points: int) -> dict[str, Curve]:
+def summarise(owned: Sequence[tuple[Folder, int]], axis: str, points: int) -> dict[str, Curve]:
     """A point is the mean since the point before. A trial that has finished keeps its last value,
     so that the slow ones don't take over the mean; one that was stopped ends the curve."""
-    results = [folder.result(trial) for trial in entry.trials]
-    trials = [
-        t for t, result in zip(entry.trials, results, strict=True) if result["status"] != "failed"
-    ]
+    results = [folder.result(trial) for folder, trial in owned]
+    trials = [at for at, result in zip(owned, results, strict=True) if result["status"] != "failed"]
     ends = [result.get(f"{axis}s", 0) for result in results if result["status"] != "failed"]
     stops = [result.get(f"{axis}s", 0) for result in results if result["status"] == "stopped"]
     end, curves = min(stops) if stops else max(ends, default=0), {}
     for kind in ("curves", "tests"):
         names = {name: column for name, (source, column) in CURVES.items() if source == kind}
-        held = [folder.table(kind, trial) for trial in trials[:_MOST_HELD]]
+        held = [folder.table(kind, trial) for folder, trial in trials[:_MOST_HELD]]
         grid = _grid([table[axis] for table in held if table], end, points)
         rows = [_thin(table, axis, list(names.values()), grid) for table in held]
         rows += [
             _thin(folder.table(kind, t), axis, list(names.values()), grid)
-            for t in trials[_MOST_HELD:]
+            for folder, t in trials[_MOST_HELD:]
         ]
         for i, name in enumerate(names):
             if (curve := _average(grid, np.array([row[i] for row in rows]))) is not None:

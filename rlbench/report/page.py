@@ -11,11 +11,14 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import yaml
 
 from rlbench.report import claims, curves, plots, search
 from rlbench.report.collection import Collection
-from rlbench.report.ranking import Ranking, combined, display_columns, number
-from rlbench.study.folder import write_csv, write_text
+from rlbench.report.effects import effects
+from rlbench.report.ranking import Ranking, combined, display_columns
+from rlbench.report.wording import number
+from rlbench.study.folder import in_words, write_csv, write_text
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -34,6 +37,7 @@ CURVE_TITLES = {
 _POINTS = 150
 _MOST_DRAWN = 100  # configurations in a plot of curves
 _MOST_ROWS = 500
+_MOST_PLOTTED = 12  # tasks; the rest get only their tables
 _READERS = 2  # decoding Parquet releases the GIL, and is about half of the work
 _GRIDS = ("maze", "cliff", "frozenlake")
 
@@ -44,19 +48,24 @@ Plot = tuple[str, plots.Draw, str]
 def build(collection: Collection, out: Path) -> Path:
     (out / "plots").mkdir(parents=True, exist_ok=True)
     write_csv(out / "ranking.csv", combined(collection.rankings))
-    sections = [_section(collection, ranking, out / "plots") for ranking in collection.rankings]
+    sections = [
+        _section(collection, ranking, out / "plots" if place < _MOST_PLOTTED else None)
+        for place, ranking in enumerate(collection.rankings)
+    ]
     page = TEMPLATES.get_template("report.html").render(
         title=" against ".join(folder.path.name for folder in collection.folders),
         trials=len(collection.results),
         configurations=len(collection.members),
         problems=collection.problems(),
-        notes=collection.notes(),
+        notes=collection.remarks() + collection.notes(),
         sections=sections,
-        claims=claims.rows(collection.folders[0], collection.results)
-        if len(collection.folders) == 1
-        else [],
+        claims=claims.rows(collection) if len(collection.folders) == 1 else [],
         studies=[
-            (f.path.name, f.manifest, f.file("configs", 0).read_text(encoding="utf-8"))
+            (
+                f.path.name,
+                f.manifest,
+                yaml.safe_dump(f.config(0), sort_keys=False, allow_unicode=True),
+            )
             for f in collection.folders
         ],
     )
@@ -68,10 +77,11 @@ def embed(svg: str) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
-def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, Any]:
+def _section(collection: Collection, ranking: Ranking, out: Path | None) -> dict[str, Any]:
     def render(wanted: Iterator[Plot]) -> list[tuple[str, str, str]]:
         figures = []
-        for name, draw, caption in wanted:
+        for name, draw, caption in wanted if out else ():
+            assert out is not None
             stem = re.sub(r"[^\w.-]+", "_", f"{ranking.title} {name}".strip())[-200:]
             figures.append((embed(plots.save(draw, out / stem, ranking.title)), name, caption))
         return figures
@@ -81,7 +91,7 @@ def _section(collection: Collection, ranking: Ranking, out: Path) -> dict[str, A
     return {
         "title": ranking.title,
         "measure": ranking.measure,
-        "verdict": ranking.verdict(),
+        "verdict": collection.verdict(ranking),
         "columns": list(columns),
         "rows": list(zip(*columns.values(), strict=True))[:_MOST_ROWS],
         "left_out": max(0, len(ranking.table) - _MOST_ROWS),
@@ -107,13 +117,15 @@ def _comparisons(ranking: Ranking) -> Iterator[Plot]:
     if len(ranking.table) < 2 or not ranking.table["seeds"].any():
         return
     yield "ranking", partial(plots.ranking, ranked=ranking), ""
-    keys = [key for key in ranking.keys if ranking.table[key].nunique() > 1]
-    for key in keys:
+    # A key that never varies alone has no effect of its own to show.
+    found = [effect for effect in effects(ranking) if not effect.is_confounded]
+    for effect in found:
         yield (
-            f"sensitivity {key}",
-            partial(plots.sensitivity, ranked=ranking, key=key),
-            ranking.effect(key),
+            f"sensitivity {effect.key}",
+            partial(plots.sensitivity, effect=effect),
+            effect.sentence,
         )
+    keys = [effect.key for effect in found]
     for down, across in itertools.combinations(keys, 2):
         yield (
             f"heat {down} {across}",
@@ -128,12 +140,12 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
         table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
 
     def summarise(number: int) -> dict[str, curves.Curve]:
-        folder, entry = collection.members[number]
-        return curves.summarise(folder, entry, collection.axis, _POINTS)
+        return curves.summarise(collection.trials_of(number), collection.axis, _POINTS)
 
     with ThreadPoolExecutor(_READERS) as pool:
         summaries = pool.map(summarise, table["configuration"].tolist())
-        found = dict(zip((ranking.labels[place] for place in table.index), summaries, strict=True))
+        labels = (plots.with_losses(ranking, place, 1000) for place in table.index)
+        found = dict(zip(labels, summaries, strict=True))
     optima = table["optimum"].dropna().unique()
     for name, title in CURVE_TITLES.items():
         named = {label: each[name] for label, each in found.items() if name in each}
@@ -156,19 +168,22 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
 
 
 def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
-    folder, entry = collection.members[ranking.table["configuration"].iat[0]]
-    trial = ranking.typical_trial
-    config = folder.config(entry.number)
-    if trial is None or config["env"]["name"] not in _GRIDS or config["algo"].get("network"):
+    if (row := ranking.typical_row) is None:
         return
+    config = collection.members[row["configuration"]].config
+    if config.env.name not in _GRIDS or getattr(config.algo, "network", None):
+        return
+    folder, trial = collection.folder_of(row), int(row["trial"])
+    entry = folder.entry_of(trial)
     from rlbench.report import value_map
     from rlbench.study.policy import Policy
     from rlbench.study.revision import stored_configuration
     from rlbench.study.tasks import task_for
 
     task = task_for(stored_configuration(folder, entry.number).config.env)
-    policy = Policy(folder.file("policies", trial))
-    caption = f"Trial {trial}, the median of {entry.label or 'the study'}."
+    policy = Policy(folder, trial)
+    median = f"Trial {trial}, the median of {entry.label or 'the study'}"
+    caption = f"{'; '.join([median, *in_words(entry.marks)])}."
     yield (
         "values",
         partial(value_map.draw, task=task, policy=policy, title="Values, policy and path"),

@@ -14,7 +14,9 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from rlbench.report import statistics
 from rlbench.report.curves import Curve
-from rlbench.report.ranking import Ranking, number, ordered
+from rlbench.report.effects import Effect
+from rlbench.report.ranking import Ranking, ordered
+from rlbench.report.wording import number
 from rlbench.study.folder import atomic
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#333333")
@@ -130,9 +132,14 @@ def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
     axes.set_ylabel("logarithmic scale")
 
 
+def with_losses(ranked: Ranking, place: int, most: int = 80) -> str:
+    lost = ranked.table["lost"].iat[place]
+    return _shorten(ranked.labels[place], most) + (f" ({lost} lost)" if lost else "")
+
+
 def ranking(axes: Axes, ranked: Ranking) -> None:
     table = ranked.table[ranked.table["seeds"] > 0].head(_MOST_RANKED)
-    labels = [_shorten(ranked.labels[place], 40) for place in table.index]
+    labels = [with_losses(ranked, place, 40) for place in table.index]
     left = min(0.5, 0.04 + 0.0108 * max(map(len, labels)))
     rows = np.arange(len(table))
     axes.set_position((left, 0.13, 0.97 - left, 0.78))
@@ -146,12 +153,17 @@ def ranking(axes: Axes, ranked: Ranking) -> None:
     axes.set_title("Ranking" if len(ranked.table) <= _MOST_RANKED else f"The best {_MOST_RANKED}")
 
 
-def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
-    levels = ranked.levels(key)
+def sensitivity(axes: Axes, effect: Effect) -> None:
+    ranked, key, levels = effect.ranking, effect.key, effect.values
     mean, low, high = np.transpose(
-        [statistics.mean_interval(row.dropna().to_numpy()) for _, row in levels.iterrows()]
+        [statistics.mean_interval(row[np.isfinite(row)]) for row in effect.by_seed]
     )
-    x, is_numeric = np.arange(len(levels)), levels.index.dtype.kind in "if"
+    x, is_numeric = np.arange(len(levels)), not any(isinstance(v, str) for v in levels)
+    lost = ranked.table.groupby(key, sort=False)["lost"].sum().loc[levels].to_numpy()
+    for place in x[np.isnan(mean) & (lost > 0)][:12]:
+        axes.text(
+            place, 0.03, f"{lost[place]} lost", ha="center", transform=axes.get_xaxis_transform()
+        )
     lines = [
         axes.errorbar(
             x,
@@ -164,11 +176,11 @@ def sensitivity(axes: Axes, ranked: Ranking, key: str) -> None:
             linestyle="-" if is_numeric else "",
         )
     ]
-    label_levels(axes, levels.index.tolist())
+    label_levels(axes, levels)
     axes.set(title=f"{ranked.measure.capitalize()} by {key}", xlabel=key, xlim=(-0.5, len(x) - 0.5))
     axes.grid(alpha=0.25, axis="y")
     if len(ranked.keys) > 1:
-        best = ranked.table.groupby(key, sort=False)["mean"].max().loc[levels.index]
+        best = ranked.table.groupby(key, sort=False)["mean"].max().loc[levels]
         lines += axes.plot(
             x, best, color=COLOURS[1], marker="^", markersize=4, linestyle=":" if is_numeric else ""
         )  # type: ignore[arg-type]
@@ -184,27 +196,30 @@ def label_levels(axes: Axes, levels: list[Any]) -> None:
 
 def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
     rows, columns = ordered(ranked.table[down]), ordered(ranked.table[across])
-    means = (
-        ranked.table.groupby([down, across], sort=False)["mean"]
-        .mean()
-        .unstack()
-        .reindex(index=rows, columns=columns)
-        .to_numpy(float)
+    cells = ranked.table.groupby([down, across], sort=False)
+    # A cell has a mean only if it has one for every combination of the other keys.
+    whole = cells["mean"].mean().where(cells["mean"].count() == cells.size().max())
+    means, lost = (
+        column.unstack().reindex(index=rows, columns=columns).to_numpy(float)
+        for column in (whole, cells["lost"].sum())
     )
     axes.set_position((0.2, 0.13, 0.72, 0.78))
     # One disastrous cell shouldn't leave all the others the same colour.
-    floor = np.nanquantile(means, 0.2) if means.size > 16 else np.nanmin(means)
-    floor = floor if floor < np.nanmax(means) else np.nanmin(means)
+    known = means[np.isfinite(means)] if np.isfinite(means).any() else np.zeros(1)
+    floor = np.quantile(known, 0.2) if means.size > 16 else known.min()
+    floor = floor if floor < known.max() else known.min()
     image = axes.imshow(
         means, cmap="viridis", aspect="auto", origin="lower", vmin=floor, interpolation="none"
     )
     axes.figure.colorbar(
-        image, ax=axes, fraction=0.09, extend="min" if floor > np.nanmin(means) else "neither"
+        image, ax=axes, fraction=0.09, extend="min" if floor > known.min() else "neither"
     )
     if max(means.shape) <= 12:
         for (row, column), value in np.ndenumerate(means):
-            colour = "black" if not value < floor + 0.55 * (np.nanmax(means) - floor) else "white"
+            colour = "black" if not value < floor + 0.55 * (known.max() - floor) else "white"
             text = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+            if np.isnan(value):
+                text = f"{lost[row, column]:.0f} lost" if lost[row, column] > 0 else "–"
             axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
     label_levels(axes, columns)
     step = -(-len(rows) // 15)

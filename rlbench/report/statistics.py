@@ -1,5 +1,6 @@
 """Estimates from a handful of seeds. docs/statistics.md gives the reasons for each choice."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,22 +25,17 @@ def t_quantile(freedom: Any, error_rate: float = 0.05) -> Any:
     return stdtrit(freedom, 1 - error_rate / 2)
 
 
-def _around(value: float, error: float, freedom: float, error_rate: float) -> Estimate:
-    margin = float(t_quantile(freedom, error_rate) * error) if error else 0.0
-    return Estimate(value, value - margin, value + margin)
-
-
-def student(values: Array, error_rate: float = 0.05) -> Estimate:
+def student(values: Array) -> Estimate:
     if len(values) < 2:
         return Estimate(float(values[0]) if len(values) else np.nan, np.nan, np.nan)
-    error = values.std(ddof=1) / np.sqrt(len(values))
-    return _around(float(values.mean()), error, len(values) - 1, error_rate)
+    margin = t_quantile(len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return Estimate(float(values.mean()), values.mean() - margin, values.mean() + margin)
 
 
 def mean_interval(values: Array) -> Estimate:
     """A 95% BCa bootstrap interval, widened for small samples (Hesterberg, 2015)."""
     count = len(values)
-    if count < ENOUGH_SEEDS or np.ptp(values) <= 1e-9 * np.abs(values).max():
+    if count < ENOUGH_SEEDS or are_identical(values):
         return student(values)  # resampling can't reach beyond the few values that it has
     if count > _PLENTY:
         return student(values)
@@ -62,21 +58,25 @@ def interquartile_mean(values: Array) -> float:
     return float(np.sort(values)[cut : len(values) - cut].mean()) if len(values) else np.nan
 
 
-def difference(first: Array, second: Array, comparisons: int = 1) -> Estimate:
-    """first − second, with an interval that holds for all the comparisons at once (Bonferroni).
+def are_identical(values: Array) -> bool:
+    return len(values) > 1 and bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
 
-    Both have a place for each seed, NaN where it is missing. Shared seeds are paired.
-    """
-    error_rate = 0.05 / comparisons
-    paired = (first - second)[~np.isnan(first - second)]
-    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
-    if len(paired) == min(len(first), len(second)):
-        return student(paired, error_rate)
-    value = float(first.mean() - second.mean())
-    if min(len(first), len(second)) < 2:
-        return Estimate(value, np.nan, np.nan)
-    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
-    return _around(value, error, min(len(first), len(second)) - 1, error_rate)
+
+def highest_rate(failures: Any, trials: Any, error_rate: float = 0.05) -> Array:
+    """The highest failure rate that these counts can't rule out (Clopper and Pearson, 1934)."""
+    from scipy.special import betaincinv
+
+    bound = betaincinv(failures + 1, trials - failures, 1 - error_rate)
+    return np.where(failures == trials, 1.0, bound)
+
+
+def is_lost_more(lost: Sequence[Any], trials: Sequence[Any], error_rate: float) -> Array:
+    """Whether the second clearly loses more trials: Fisher's test, at a fifth of the error rate."""
+    if not np.any(lost[1]):
+        return np.zeros(np.shape(lost[1]), bool)
+    from scipy.stats import hypergeom
+
+    return hypergeom.sf(lost[1] - 1, sum(trials), sum(lost), trials[1]) < error_rate / 5
 
 
 def winners_score(scores: Array) -> float:

@@ -79,8 +79,16 @@ def make_q(designs: Sequence[Design], trial_seeds: Sequence[int], device: str) -
     assert net is not None and isinstance(algo, schema.Network)
     weights = [net.initial_weights(seeds(seed, Purpose.WEIGHTS)) for seed in trial_seeds]
     has_target = isinstance(algo, schema.Replaying) and bool(algo.target_sync)
-    mixed = device != "cpu" if algo.mixed_precision == "auto" else algo.mixed_precision
+    mixed = _is_mixed(algo, device)
     return q_from_weights(net, weights, first.backend, device, algo.batch_size, has_target, mixed)
+
+
+def _is_mixed(algo: schema.Network, device: str) -> bool:
+    if algo.mixed_precision != "auto" or device == "cpu":
+        return algo.mixed_precision is True
+    from rlbench.q.torch_device import has_bfloat16
+
+    return has_bfloat16(device)
 
 
 def _initial_value(design: Design, algo: schema.Tabular) -> float:

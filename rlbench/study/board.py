@@ -14,7 +14,7 @@ class Stopped(Exception):
 
 
 class Board:
-    """A row for each trial, and a last one for the stop flag. Each process maps the same file."""
+    """A row for each trial, and a last one for requests. Each process maps the same file."""
 
     def __init__(self, path: Path, trials: int, is_new: bool = True) -> None:
         self._arguments = path, trials, False
@@ -32,6 +32,13 @@ class Board:
     @property
     def stopping(self) -> bool:
         return bool(self._flag[0])
+
+    def request_save(self) -> None:
+        self._flag[1] += 1
+
+    @property
+    def save_requests(self) -> float:
+        return self._flag[1]
 
     @contextlib.contextmanager
     def saving(self, trial: int) -> Iterator[None]:

@@ -13,13 +13,16 @@ from rlbench.core.online import Rollout
 from rlbench.core.replay import Replay
 from rlbench.core.state import EPISODE, RUNNING, STEPS, TRUNCATED, Block
 from rlbench.envs.task import Lanes
-from rlbench.errors import UserError
 from rlbench.study.assembly import StoredQ
 from rlbench.study.folder import FORMAT, atomic
 from rlbench.study.trial import History
 
 _PIECE_BYTES = 2**26
 RESTARTED = "Resumed from the start of an episode, since this environment's state can't be saved."
+
+
+class Damaged(Exception):
+    """Its argument is the checkpoint's path. The parts may have been half restored."""
 
 
 class Parts(NamedTuple):
@@ -89,7 +92,7 @@ def save(path: Path, parts: Parts, t: int, history: History) -> None:
 
 def restore(path: Path, parts: Parts, t: int) -> History:
     try:
-        with np.load(path, allow_pickle=False) as saved:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
             for name, view in _views(parts, t).items():
                 _assign(view, saved[name])
             for name, view in _frames(parts.memory, t).items():
@@ -108,10 +111,8 @@ def restore(path: Path, parts: Parts, t: int) -> History:
                 saved["test_clock"].tolist(),
                 str(saved["note"]) if exact else RESTARTED,
             )
-    except (zipfile.BadZipFile, KeyError, EOFError) as error:
-        raise UserError(
-            f"{path} is damaged ({error}). Delete it to train that trial afresh."
-        ) from None
+    except (zipfile.BadZipFile, EOFError) as error:
+        raise Damaged(path) from error
 
 
 def _cut_episodes(parts: Parts, t: int) -> None:

@@ -1,9 +1,6 @@
 """Sends blocks of trials to a cluster, and sends them again until they have finished."""
 
-import contextlib
-import os
 import shutil
-import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,19 +10,21 @@ import numpy as np
 
 from rlbench.config.schema import Launcher
 from rlbench.errors import UserError
-from rlbench.study import cluster_job
+from rlbench.study import cluster_job, slurm
 from rlbench.study.board import DONE, STEPS, Board
 from rlbench.study.folder import Folder
 from rlbench.study.trial import Trial
 
 _TICK = 0.2  # seconds
 _TICKS_BETWEEN_LOOKS = {"local": 2, "slurm": 15}
+_MOST_REFUSALS = 4  # by sbatch, in a row, with no job left running
 _COMMON = {"name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node"}
 
 
 @dataclass
 class _Block:
     trials: list[Trial]  # those still unfinished
+    seat: cluster_job.Seat
     job: Any = None
     progress: tuple[int, float] = (0, 0)  # as it stood when the job was sent
     fruitless: int = 0
@@ -58,24 +57,38 @@ class ClusterPlan:
                 del result["error"]
                 folder.write_result(trial.number, result | {"status": "stopped"})
         parts = np.array_split(range(len(self.trials)), self._jobs)
-        blocks = [_Block([self.trials[i] for i in part]) for part in parts]
-        executor, permit = self._executor(folder), cluster_job.issue_permit(folder)
+        blocks = [
+            _Block([self.trials[i] for i in part], cluster_job.Seat.new(folder)) for part in parts
+        ]
+        executor, refusals = self._executor(folder), 0
         try:
             while blocks and not board.stopping:
                 # A job's files are final only if it was gone before they were read.
-                idle = self._without_a_job(blocks)
+                ended = self._whose_job_has_ended(blocks)
                 yield _collect(blocks, folder, board)
-                yield self._give_up_on(idle, folder, board)
-                _send([block for block in idle if block.trials], executor, folder, permit)
+                yield self._give_up_on(ended, folder, board)
                 blocks = [block for block in blocks if block.trials]
+                unsent = [block for block in blocks if block.job is None]
+                refusal = _send(unsent, executor, folder, board)
+                refusals = refusals + 1 if refusal else 0
+                if refusals >= _MOST_REFUSALS and all(block.job is None for block in blocks):
+                    raise UserError(
+                        f"The jobs were refused: {refusal}. Try again with "
+                        f"`rlbench resume {folder.path} hydra.launcher.KEY=VALUE`."
+                    )
                 for _ in range(_TICKS_BETWEEN_LOOKS[self.launcher.cluster] * bool(blocks)):
                     time.sleep(_TICK * (not board.stopping))
                     yield []
         finally:
             cluster_job.recall(folder)
-            for block in blocks:
-                if block.job is not None:
-                    block.job.cancel(check=False)
+            self._cancel([block.job for block in blocks if block.job is not None])
+
+    def _cancel(self, jobs: list[Any]) -> None:
+        if self.launcher.cluster == "slurm":
+            slurm.cancel(self.launcher, [job.job_id for job in jobs])
+        else:
+            for job in jobs:
+                job.cancel(check=False)
 
     def _executor(self, folder: Folder) -> Any:
         import submitit
@@ -93,23 +106,23 @@ class ClusterPlan:
         executor.update_parameters(**given)
         return executor
 
-    def _without_a_job(self, blocks: list[_Block]) -> list[_Block]:
-        if self.launcher.cluster == "local" or all(block.job is None for block in blocks):
-            return [block for block in blocks if block.job is None or block.job.done()]
-        # submitit asks sacct, which knows nothing on a cluster without accounting.
-        line = ["squeue", "--noheader", "--array", "--all", "--format=%i", f"--user={os.getuid()}"]
-        listing = subprocess.run(line, capture_output=True, text=True)
-        queued = set(listing.stdout.split())
-        return [b for b in blocks if listing.returncode == 0 and b.job.job_id not in queued]
+    def _whose_job_has_ended(self, blocks: list[_Block]) -> list[_Block]:
+        """Should the cluster be wrong about one, that job has lost its permit, and does nothing."""
+        sent = [block for block in blocks if block.job is not None]
+        if self.launcher.cluster == "local":
+            gone = [block for block in sent if block.job.done()]
+        else:
+            queued = slurm.queued(self.launcher) if sent else None
+            gone = [b for b in sent if queued is not None and b.job.job_id not in queued]
+        return [block for block in gone if block.seat.vacate()]
 
-    def _give_up_on(self, idle: list[_Block], folder: Folder, board: Board) -> list[int]:
+    def _give_up_on(self, ended: list[_Block], folder: Folder, board: Board) -> list[int]:
         """Fails the blocks whose jobs keep ending with nothing done."""
         lost = []
-        for block in idle:
+        for block in ended:
             numbers = [trial.number for trial in block.trials]
             progress = len(numbers), board.rows[numbers, STEPS].sum()
             block.fruitless = block.fruitless + 1 if progress == block.progress else 0
-            block.progress = progress
             if numbers and block.fruitless >= self.launcher.max_num_timeout:
                 error = f"{block.fruitless} jobs in a row got nowhere. {_last_words(block.job)}"
                 for number in numbers:
@@ -117,6 +130,7 @@ class ClusterPlan:
                     folder.write_result(number, folder.result(number) | failure)
                 board.rows[numbers, DONE], block.trials = 1, []
                 lost += numbers
+            block.job = None
         return lost
 
 
@@ -134,21 +148,25 @@ def _collect(blocks: list[_Block], folder: Folder, board: Board) -> list[int]:
     return ended
 
 
-def _send(blocks: list[_Block], executor: Any, folder: Folder, permit: str) -> None:
+def _send(blocks: list[_Block], executor: Any, folder: Folder, board: Board) -> str:
+    """Returns why they were refused, if they were."""
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
+    if not blocks:
+        return ""
     try:
-        with executor.batch() if blocks else contextlib.nullcontext():
+        with executor.batch():
             for block in blocks:
-                order = cluster_job.Order.of(folder, block.trials, permit)
+                numbers = [trial.number for trial in block.trials]
+                block.progress = len(numbers), board.rows[numbers, STEPS].sum()
+                order = cluster_job.Order.of(folder, block.trials, block.seat)
                 block.job = executor.submit(cluster_job.work, order)
     except (FailedJobError, FailedSubmissionError) as error:
-        for block in blocks:
+        for block in blocks:  # an sbatch that timed out may have queued them all the same
             block.job = None
-        raise UserError(
-            f"The jobs were refused: {' '.join(str(error).split())}. Try again with "
-            f"`rlbench resume {folder.path} hydra.launcher.KEY=VALUE`."
-        ) from None
+            block.seat.withdraw_permit()
+        return " ".join(str(error).split())
+    return ""
 
 
 def _last_words(job: Any) -> str:

@@ -1,11 +1,13 @@
 """What one job of a cluster does: it trains a block of a study's trials, in the shared folder.
 
-A job works only while the folder holds its permit. So a new command can take a study over from
-jobs that an earlier one left behind, without asking the cluster anything.
+A job works only while it holds its block's lock and the folder holds its permit. So two jobs never
+train one trial, whatever the cluster says of them, and a new command can take a study over from
+jobs that an earlier one left behind.
 """
 
 import contextlib
 import itertools
+import os
 import signal
 import time
 import uuid
@@ -14,9 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from rlbench.study import running
+from rlbench.study import provenance, running
 from rlbench.study.board import Board
 from rlbench.study.design import design
 from rlbench.study.folder import Folder
@@ -27,16 +29,47 @@ from rlbench.study.trial import Trial
 JOBS = "jobs"
 
 
+class Seat(NamedTuple):
+    """A block's lock, and its one permit."""
+
+    lock: Path
+
+    @classmethod
+    def new(cls, folder: Folder) -> "Seat":
+        (folder.path / JOBS).mkdir(exist_ok=True)
+        return cls(folder.path / JOBS / f"{uuid.uuid4().hex}.lock")
+
+    def issue_permit(self) -> Path:
+        permit = self.lock.with_suffix(f".{uuid.uuid4().hex}.permit")
+        permit.touch()
+        return permit
+
+    def withdraw_permit(self) -> None:
+        for permit in self.lock.parent.glob(f"{self.lock.stem}.*.permit"):
+            permit.unlink()
+
+    def vacate(self) -> bool:
+        """Withdraws the permit, unless a job is at work."""
+        try:
+            with FileLock(self.lock, blocking=False):
+                self.withdraw_permit()
+        except Timeout:
+            return False
+        return True
+
+
 class Order(NamedTuple):
     folder: Path
-    permit: str
+    lock: Path
+    permit: Path
     trials: list[int]
     changes: dict[int, dict[str, Any]]  # by configuration: what `rlbench resume` may have set
     cores: int
     memory: float
+    restored: dict[str, str | None]  # the environment variables that submitit replaces
 
     @classmethod
-    def of(cls, folder: Folder, trials: Sequence[Trial], permit: str) -> "Order":
+    def of(cls, folder: Folder, trials: Sequence[Trial], seat: Seat) -> "Order":
         changes = {}
         for _, (first, *_) in itertools.groupby(trials, lambda trial: id(trial.design)):
             config = first.design.config
@@ -48,14 +81,10 @@ class Order(NamedTuple):
         assert config.launcher is not None
         memory = 2**30 * (config.launcher.mem_gb or float("inf"))
         numbers = [trial.number for trial in trials]
-        return cls(folder.path, permit, numbers, changes, config.launcher.cpus_per_task, memory)
-
-
-def issue_permit(folder: Folder) -> str:
-    permit = folder.path / JOBS / f"{uuid.uuid4().hex}.permit"
-    permit.parent.mkdir(exist_ok=True)
-    permit.touch()
-    return permit.name
+        names = ["CUDA_VISIBLE_DEVICES"] if config.launcher.cluster == "local" else []
+        restored = {name: os.environ.get(name) for name in names}
+        place = folder.path, seat.lock, seat.issue_permit()
+        return cls(*place, numbers, changes, config.launcher.cpus_per_task, memory, restored)
 
 
 def recall(folder: Folder) -> None:
@@ -71,7 +100,10 @@ def work(order: Order) -> None:
     # Slurm warns of the time limit with SIGUSR2, and of pre-emption with SIGTERM.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGUSR2, lambda *_: signal.raise_signal(signal.SIGTERM))
-    folder, permit = Folder.open(order.folder), order.folder / JOBS / order.permit
+    for name, value in order.restored.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    folder, permit = Folder.open(order.folder), order.permit
 
     @contextlib.contextmanager
     def watch_permit(board: Board) -> Iterator[Callable[[], None]]:
@@ -86,9 +118,11 @@ def work(order: Order) -> None:
 
         yield look
 
-    with FileLock(permit.with_name(f"{uuid.uuid4().hex}.lock")):
+    with FileLock(order.lock):
         if permit.exists() and (trials := running.unfinished(_trials(folder, order), folder)):
-            found = Hardware.detect(order.cores, {trial.design.device for trial in trials})
+            provenance.check_unchanged(folder, (trial.design.config for trial in trials))
+            devices = {trial.design.device for trial in trials}
+            found = Hardware.detect(order.cores, devices, isolated=True)
             room = min(found.free_bytes, order.memory - psutil.Process().memory_info().rss)
             hardware = Hardware(found.cores, int(room), found.gpu_bytes)
             plan = running.LocalPlan(trials, schedule(trials, hardware)).isolated()

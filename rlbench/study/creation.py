@@ -6,7 +6,6 @@ import time
 import uuid
 import warnings
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,11 @@ from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
 from rlbench.core import hooks
 from rlbench.errors import StudyWarning
-from rlbench.study import own_code
+from rlbench.study import own_code, provenance
 from rlbench.study.design import design
 from rlbench.study.folder import Folder, atomic
 from rlbench.study.tasks import forget_tasks, task_for
 from rlbench.study.trial import Trial
-
-_PACKAGES = ("rlbench-q", "numpy", "numba", "torch", "gymnasium", "ale-py", "hydra-core")
 
 
 def design_trials(configurations: Sequence[Configuration], start: int = 0) -> list[Trial]:
@@ -66,7 +63,8 @@ def create(
         "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
         "axis": "episode" if all(_counts_episodes(c.config) for c in configurations) else "step",
         **facts,
-        "versions": _versions(),
+        "code": provenance.fingerprints(c.config for c in configurations),
+        "versions": provenance.versions(),
         "hardware": _hardware(gpu_used),
         "configurations": [],
     }
@@ -74,17 +72,28 @@ def create(
 
 
 def extend(folder: Folder, configurations: Sequence[Configuration], **facts: Any) -> None:
-    _add(folder, folder.manifest | facts, configurations)
+    code = provenance.fingerprints(c.config for c in configurations) | folder.manifest.get(
+        "code", {}
+    )
+    _add(folder, folder.manifest | facts | {"code": code}, configurations)
 
 
 def _add(folder: Folder, manifest: dict[str, Any], configurations: Sequence[Configuration]) -> None:
-    listed = list(manifest["configurations"])
-    for configuration in configurations:
-        folder.write_config(len(listed), _self_contained(configuration.config, folder))
-        listed.append({"swept": configuration.swept, "seeds": list(configuration.seeds)})
-        if sees := task_for(configuration.config.env).sees:
-            listed[-1]["marks"] = {"sees": sees}
-    folder.write_manifest(manifest | {"configurations": listed})
+    earlier = manifest["configurations"]
+    manifest = manifest | {"configurations": [*earlier, *map(_listing, configurations)]}
+    if trees := [_self_contained(each.config, folder) for each in configurations]:
+        manifest = folder.with_configs(manifest, trees, len(earlier))
+    folder.write_manifest(manifest)
+
+
+def _listing(configuration: Configuration) -> dict[str, Any]:
+    config, marks = configuration.config, {}
+    if sees := task_for(config.env).sees:
+        marks["sees"] = sees
+    if config.eval.keep == "best" and isinstance(config.algo, schema.Learner):
+        marks["weights"] = "best"
+    listing = {"swept": configuration.swept, "seeds": list(configuration.seeds)}
+    return listing | ({"marks": marks} if marks else {})
 
 
 def _counts_episodes(config: Config) -> bool:
@@ -103,7 +112,8 @@ def _name(configurations: Sequence[Configuration]) -> str:
 
     envs = {short(c.config.env) for c in configurations}
     algos = {c.config.algo.name for c in configurations}
-    name = "_".join(names.pop() for names in (envs, algos) if len(names) == 1) or "sweep"
+    shared = "_".join(names.pop() for names in (envs, algos) if len(names) == 1)
+    name = configurations[0].name or shared or "sweep"
     return "".join(c if c.isalnum() or c == "-" else "_" for c in name)[:60]
 
 
@@ -118,14 +128,9 @@ def _self_contained(config: Config, folder: Folder) -> dict[str, Any]:
         copy = folder.path / stored["env"]["file"]
         copy.parent.mkdir(parents=True, exist_ok=True)
         if not copy.exists():
-            with atomic(copy) as file:
+            with atomic(copy, durable=True) as file:
                 file.write(source.read_bytes())
     return stored
-
-
-def _versions() -> dict[str, str]:
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
-    return {"python": platform.python_version()} | {n: d.version for n, d in found.items() if d}
 
 
 def _hardware(gpu_used: bool) -> dict[str, Any]:

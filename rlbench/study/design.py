@@ -186,6 +186,10 @@ def _check_parts(config: Config, task: Task, encoding: Encoding) -> int:
             f"algo.focus needs a MultiDiscrete observation with an entry for each of the "
             f"{task.parts} parts, and this one is {task.observations}. Set algo.focus=false."
         )
+    if is_divisible and encoding.shape[0] * task.parts * task.actions.n > MAX_TABLE_ENTRIES:
+        raise UserError(
+            f"{_env_name(config)} has too many states for a table. Try algo.focus=true."
+        )
     _check_table(config, task, encoding.shape[0] * task.parts or None)
     return task.parts
 
@@ -240,7 +244,16 @@ def _placement(config: Config, net: Architecture | None) -> tuple[str, str]:
     needs_torch = config.backend == "torch" or not net.is_plain_mlp
     if device == "auto":
         device = "cuda" if (needs_torch or is_heavy) and gpus() else "cpu"
+    if device != "cpu" and net.conv and config.algo.mixed_precision is True:
+        _check_bfloat16(device)
     return ("torch" if needs_torch or device != "cpu" else "compiled"), device
+
+
+def _check_bfloat16(device: str) -> None:
+    from rlbench.q.torch_device import has_bfloat16
+
+    if not all(has_bfloat16(gpu) for gpu in gpus() if device in ("cuda", gpu)):
+        raise UserError("algo.mixed_precision=true needs an Ampere GPU or later. Set it to auto.")
 
 
 def gpus() -> list[str]:

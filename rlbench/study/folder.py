@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import math
 import os
 import re
+import shlex
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ import yaml
 from filelock import FileLock, Timeout
 from pyarrow import parquet
 
+from rlbench.config.validation import differences, updated
 from rlbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
+BUDGETS = "budgets"
+DAMAGED = {"status": "stopped", "note": "Its result is damaged; `rlbench resume` trains it again."}
 COUNTS = ("steps", "episodes", "updates", "target_syncs")
 _COLUMNS = (*COUNTS, "train_seconds", "eval_return", "eval_length", "optimal_return")
 
@@ -42,6 +48,8 @@ def atomic(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
+        if durable:
+            _sync_names(path.parent)
     except BaseException as error:
         draft.unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno and error.filename is None:
@@ -49,8 +57,17 @@ def atomic(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         raise
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as file:
+def _sync_names(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # not every system can sync a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_text(path: Path, text: str, durable: bool = False) -> None:
+    with atomic(path, durable) as file:
         file.write(text.encode())
 
 
@@ -64,6 +81,11 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     words = table.select_dtypes(exclude="number").columns
     safe = table.assign(**{column: table[column].map(as_text) for column in words})
     write_text(path, safe.to_csv(index=False))
+
+
+def in_words(marks: Mapping[str, str]) -> list[str]:
+    words = {"sees": "sees {}, not pixels", "weights": "{} checkpoint, not last weights"}
+    return [words[name].format(value) for name, value in marks.items()]
 
 
 @dataclass(frozen=True)
@@ -134,6 +156,7 @@ class Folder:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Folder":
         folder = cls(Path(path).expanduser().absolute())
+        folder._finish_exchange()
         if not folder.is_study:
             raise UserError(f"{path} isn't a study's folder: it has no study.json.")
         if folder.manifest["format"] > FORMAT:
@@ -142,10 +165,44 @@ class Folder:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        return _read_json(self.path / "study.json")
+        try:
+            return json.loads((self.path / "study.json").read_bytes())
+        except ValueError:
+            raise UserError(f"{self.path / 'study.json'} is damaged. Restore a copy.") from None
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        write_text(self.path / "study.json", json.dumps({"format": FORMAT, **manifest}, indent=1))
+        text = json.dumps({"format": FORMAT, **manifest}, indent=1)
+        write_text(self.path / "study.json", text, durable=True)
+        self.forget()
+
+    def exchange(self, new: "Folder", old: "Folder") -> None:
+        """Moves this study's files to `old`, and takes those of `new`. Both are under budgets/."""
+        self.make_parts()
+        new.make_parts()
+        old.write_manifest(self.manifest)
+        write_text(self._journal, f"{new.path.name} {old.path.name}", durable=True)
+        self._finish_exchange()
+
+    @property
+    def _journal(self) -> Path:
+        return self.path / BUDGETS / "exchanging"
+
+    def _finish_exchange(self) -> None:
+        """Each step can be done again, so whoever opens the study next completes it."""
+        if not self._journal.exists():
+            return
+        with FileLock(self._journal.with_name(".lock")):
+            if self._journal.exists():
+                new, old = map(self._journal.with_name, self._journal.read_text().split())
+                for name in (*PARTS, "study.json"):
+                    if not (old / name).exists():
+                        (self.path / name).rename(old / name)
+                    if (new / name).exists():
+                        (new / name).replace(self.path / name)
+                for folder in (new, old, self.path):
+                    _sync_names(folder)
+                self._journal.unlink()
+                shutil.rmtree(new, ignore_errors=True)
         self.forget()
 
     def forget(self) -> None:
@@ -185,7 +242,29 @@ class Folder:
             (self.path / kind).mkdir(exist_ok=True)
 
     def config(self, number: int) -> dict[str, Any]:
-        return yaml.load(self.file("configs", number).read_bytes(), yaml.CSafeLoader)
+        """The manifest has a copy, so that many small files needn't each be synced."""
+        if (tree := self.intact_config(number)) is not None:
+            return tree
+        if (changes := self.manifest["configurations"][number].get("config")) is None:
+            raise UserError(f"{self.file('configs', number)} is damaged. Restore a copy.")
+        return updated(self.manifest["config"], changes)
+
+    def intact_config(self, number: int) -> dict[str, Any] | None:
+        try:
+            tree = yaml.load(self.file("configs", number).read_bytes(), yaml.CSafeLoader)
+        except (yaml.YAMLError, FileNotFoundError):
+            return None
+        return tree if isinstance(tree, dict) and "reproduce" in tree else None  # its last section
+
+    def with_configs(
+        self, manifest: Mapping[str, Any], trees: Sequence[dict[str, Any]], first: int
+    ) -> dict[str, Any]:
+        """Writes the listed configurations' configs, and returns the manifest with its copy."""
+        listed, base = list(manifest["configurations"]), manifest.get("config") or trees[0]
+        for number, tree in enumerate(trees, first):
+            self.write_config(number, tree)
+            listed[number] = listed[number] | {"config": dict(differences(base, tree))}
+        return {**manifest, "config": base, "configurations": listed}
 
     def write_config(self, number: int, config: Mapping[str, Any]) -> None:
         text = yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
@@ -198,15 +277,23 @@ class Folder:
             table = parquet.ParquetFile(contents).read(use_threads=False)
         except FileNotFoundError:
             return {}
+        except (OSError, pa.ArrowInvalid) as error:
+            raise self.damage(self.file(kind, trial), error) from None
         return {
             name: column.to_numpy()
             for name, column in zip(table.column_names, table.columns, strict=True)
         }
 
-    def write_table(self, kind: str, trial: int, columns: Columns) -> None:
+    def damage(self, file: Path, error: Exception) -> Exception:
+        if isinstance(error, OSError) and error.errno:
+            return error
+        remedy = f"rlbench resume {shlex.quote(str(self.path))}"
+        return UserError(f"{file} is damaged. To train that trial again: {remedy}")
+
+    def write_table(self, kind: str, trial: int, columns: Columns, durable: bool = False) -> None:
         table = pa.table({name: np.ascontiguousarray(column) for name, column in columns.items()})
         whole = [name for name, column in columns.items() if column.dtype.kind == "i"]
-        with atomic(self.file(kind, trial)) as file:
+        with atomic(self.file(kind, trial), durable) as file:
             parquet.write_table(
                 table,
                 file,
@@ -218,15 +305,24 @@ class Folder:
 
     def result(self, trial: int) -> Result:
         """A trial that has yet to start counts as stopped."""
-        path = self.file("trials", trial)
-        return _read_json(path) if path.exists() else {"status": "stopped"}
+        try:
+            return json.loads(self.file("trials", trial).read_bytes())
+        except FileNotFoundError:
+            return {"status": "stopped"}
+        except ValueError:
+            return dict(DAMAGED)
 
     def started_trials(self) -> set[int]:
         return {int(file.stem) for file in (self.path / "trials").glob("[0-9]*.json")}
 
-    def write_result(self, trial: int, result: Result) -> None:
-        known = {key: value for key, value in result.items() if value == value}
-        write_text(self.file("trials", trial), json.dumps(known))
+    def write_result(self, trial: int, result: Result, durable: bool = False) -> None:
+        known = {k: v for k, v in result.items() if not isinstance(v, float) or math.isfinite(v)}
+        write_text(self.file("trials", trial), json.dumps(known), durable)
+
+    def write_results(self, table: "pd.DataFrame") -> None:
+        """Counts stay whole numbers, though some trials may lack them."""
+        counts = table.columns.intersection([*COUNTS, "steps_to_threshold", "kept_step"])
+        write_csv(self.path / "results.csv", table.astype(dict.fromkeys(counts, "Int64")))
 
     def results(self, entries: Sequence[Entry] | None = None) -> "pd.DataFrame":
         import pandas as pd
@@ -257,8 +353,10 @@ _SUFFIXES = {
     "policies": "safetensors",
     "checkpoints": "npz",
 }
+PARTS = tuple(_SUFFIXES)
 _OUR_NAMES = (
-    *_SUFFIXES,
+    *PARTS,
+    BUDGETS,
     "study.json",
     "results.csv",
     "ranking.csv",
@@ -268,10 +366,3 @@ _OUR_NAMES = (
     "jobs",
     "conf/experiment/tuned.yaml",
 )
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}.") from None

@@ -18,10 +18,10 @@ from rlbench.q.architecture import Architecture, Weights
 from rlbench.study import own_code
 from rlbench.study.assembly import make_world, q_from_weights
 from rlbench.study.design import Design
-from rlbench.study.folder import FORMAT, atomic
+from rlbench.study.folder import FORMAT, Folder, atomic
 
 
-def write_policy(path: Path, design: Design, weights: Weights) -> None:
+def write_policy(path: Path, design: Design, weights: Weights, durable: bool) -> None:
     description = {
         "format": FORMAT,
         "observations": spaces.describe(design.encoding.space),
@@ -33,20 +33,21 @@ def write_policy(path: Path, design: Design, weights: Weights) -> None:
         "first_action": design.first_action,
         "network": design.net and dataclasses.asdict(design.net),
     }
-    with atomic(path) as file:
+    with atomic(path, durable) as file:
         file.write(safetensors.numpy.save(weights, {"rlbench": json.dumps(description)}))
 
 
 class Policy:
     """The greedy policy of one trial, on the CPU. A user's own `network` has to be named."""
 
-    def __init__(self, path: Path, network: str | None = None) -> None:
+    def __init__(self, folder: Folder, trial: int, network: str | None = None) -> None:
+        path = folder.file("policies", trial)
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 self.weights: Weights = {name: file.get_tensor(name) for name in file.keys()}
                 stored = json.loads(file.metadata()["rlbench"])
         except safetensors.SafetensorError as error:
-            raise UserError(f"{path} is damaged: {error}.") from None
+            raise folder.damage(path, error) from None
         self.net = net = _architecture(stored["network"], network)
         if net and net.shapes() != {name: array.shape for name, array in self.weights.items()}:
             raise UserError(f"{path} doesn't fit its network, whose code must have changed.")

@@ -1,5 +1,6 @@
 """Asks Optuna's tree-structured Parzen estimator what to try next."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,12 +36,14 @@ def proposals(
 
 
 def values_at(space: Mapping[str, Dimension], point: Point) -> dict[str, Any]:
-    """Three digits are more than a search can tell apart."""
+    """Three digits, of a value and of its interval's width, are more than a search tells apart."""
 
     def value(dimension: Dimension, at: Any) -> Any:
         if "choices" in dimension:
             return dimension["choices"][at]
-        return min(max(type(at)(float(f"{at:.3g}")), dimension["low"]), dimension["high"])
+        low, high = dimension["low"], dimension["high"]
+        digits = 2 - math.floor(math.log10(min(abs(at) or math.inf, high - low)))
+        return min(max(round(at, digits), low), high)
 
     return {key: value(dimension, point[key]) for key, dimension in space.items()}
 

@@ -14,6 +14,7 @@ from typing import Protocol
 
 import numpy as np
 
+from rlbench import streams
 from rlbench.study.board import DONE, Board
 from rlbench.study.folder import Folder
 from rlbench.study.scheduling import Hardware, Wave, schedule
@@ -110,11 +111,17 @@ def _stop_on_signals(board: Board) -> Iterator[list[int]]:
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
-        received.append(number)
-        board.stop()
+        if number == streams.HANGUP and streams.terminal_has_closed():
+            board.request_save()  # a logout may yet kill us
+        else:
+            received.append(number)
+            board.stop()
 
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if streams.HANGUP and signal.getsignal(streams.HANGUP) != signal.SIG_IGN:  # as nohup leaves it
+        numbers.append(streams.HANGUP)
     can_listen = threading.current_thread() is threading.main_thread()
-    theirs = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if can_listen}
+    theirs = {number: signal.signal(number, stop) for number in numbers if can_listen}
     try:
         yield received
     finally:

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import psutil
-
 from rlbench.config import schema
 from rlbench.errors import UserError
+from rlbench.study import memory_limit
 from rlbench.study.assembly import population_key
 from rlbench.study.design import Design, gpus
 from rlbench.study.training import Job
@@ -27,15 +26,22 @@ class Hardware:
     gpu_bytes: dict[str, int]
 
     @classmethod
-    def detect(cls, workers: int | None, devices: set[str]) -> "Hardware":
+    def detect(cls, workers: int | None, devices: set[str], isolated: bool = False) -> "Hardware":
+        """`isolated` says that even a lone GPU will be used by another process."""
         import loky
 
         free = {}
         if devices != {"cpu"}:
             from rlbench.q.torch_device import free_bytes
 
-            free = {gpu: free_bytes(gpu) for gpu in gpus() if devices & {"cuda", gpu}}
-        return cls(workers or loky.cpu_count(), psutil.virtual_memory().available, free)
+            wanted = [gpu for gpu in gpus() if devices & {"cuda", gpu}]
+            if isolated or len(wanted) > 1:
+                # Asking opens a CUDA context, which in exclusive mode would lock the worker out.
+                with loky.ProcessPoolExecutor(1) as aside:
+                    free = dict(zip(wanted, aside.map(free_bytes, wanted), strict=True))
+            else:
+                free = {gpu: free_bytes(gpu) for gpu in wanted}
+        return cls(workers or loky.cpu_count(), memory_limit.free_bytes(), free)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rlbench.core.rules import HOOKED, OWN, RULES
 from rlbench.core.state import EPISODES, MILLISECONDS, NEVER, REWARD_SCHEME, STEPS, TRIAL, UPDATES
 from rlbench.study.tasks import task_for
 
-HANDS = {"steps": STEPS, "episodes": EPISODES, "updates": UPDATES}
+HANDS = {"steps": STEPS, "episodes": EPISODES, "updates": UPDATES, "seconds": MILLISECONDS}
 AUTO_TESTS = 20
 
 
@@ -29,6 +29,7 @@ def _schedule(decay: schema.Decay, start: float, scale: float = 1.0) -> tuple[fl
     rate = 1 / decay.duration
     if decay.kind == "exponential":
         rate = math.log(decay.decay) if decay.decay else math.log(end / start) / decay.duration
+    rate /= 1000 if decay.unit == "seconds" else 1
     return start * scale, end * scale, rate, 0, 0, HANDS[decay.unit], decay.kind == "exponential"
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from rlbench import planning
 from rlbench.config import schema
@@ -87,6 +88,7 @@ def build_task(env: schema.Env) -> Task:
                 2,
                 limit,
                 threshold=195 if limit == 200 else 0.95 * limit,
+                can_fail=True,
             )
         case schema.Snake():
             return _snake(env)
@@ -137,7 +139,8 @@ def _snake(env: schema.Snake) -> Task:
     starvation = env.starvation or 2 * env.size**2
     game = snake.Snake(env.size, snake.OBSERVATIONS.index(env.observation), starvation, env.slip)
     paint = functools.partial(painting.paint_snake, env.size)
-    return Task.simulated(game, game.space(), 4, min(starvation * env.size**2, NEVER), paint=paint)
+    limit = min(starvation * env.size**2, NEVER)
+    return Task.simulated(game, game.space(), 4, limit, paint=paint, can_fail=True)
 
 
 def _fruit(env: schema.Fruit) -> Task:
@@ -159,12 +162,14 @@ def _fruit(env: schema.Fruit) -> Task:
 def atari_game(env: schema.Atari) -> Any:
     from ale_py import roms
 
-    from rlbench.envs.atari import Game
+    from rlbench.envs.atari import Game, is_playable
 
     names = {rom.replace("_", ""): rom for rom in roms.get_all_rom_ids()}
     rom = names.get(env.game.lower().replace("_", ""))
     if rom is None:
         raise UserError(f"env.game={env.game}: no such game. {suggest(env.game, names.values())}")
+    if not is_playable(rom):
+        raise UserError(f"env.game={env.game}: ALE has no one-player version of this game.")
     return Game(rom, **env.model_dump(exclude={"name", "game", "observation"}))
 
 
@@ -177,13 +182,14 @@ def _atari(env: schema.Atari) -> Task:
         return AtariLanes(game, world, use.spare_threads, use.testing)
 
     frames = spaces.Box(0, 255, (env.frame_stack, *env.frame_size), np.uint8)
-    actions = game.open(1).single_action_space
+    sample = game.open(1)
     return Task(
         frames,
-        actions,
+        sample.single_action_space,
         env.max_steps,
         make,
         has_lives=True,
+        can_fail=bool(sample.reset(seed=0)[1]["lives"][0]),
         frame_stack=env.frame_stack,
         test_lanes=10,
     )
@@ -197,7 +203,7 @@ def _pacman(env: schema.Atari) -> Task:
         raise UserError(f"env.observation=objects can read only MsPacman, not {env.game}.")
 
     def make(world: World, use: Use) -> Lanes:
-        return GymLanes(lambda: Pacman(game), use.encoding, FAILED, world)
+        return GymLanes(lambda: Pacman(game), use.encoding, FAILED, world, first_seeds=2**63)
 
     return Task(SPACE, ACTIONS, env.max_steps, make, sees="objects", test_lanes=5)
 
@@ -205,11 +211,17 @@ def _pacman(env: schema.Atari) -> Task:
 def open_gym(env: schema.Gym, **options: Any) -> gymnasium.Env[Any, Any]:
     if ":" in env.id:
         allow_local_modules()
-    if env.id.startswith("ALE/"):
-        importlib.import_module("ale_py")
+    elif env.id not in gymnasium.registry:
+        importlib.import_module("ale_py")  # registers the Atari games, under old names too
     limit = {"max_episode_steps": env.max_steps} if env.max_steps else {}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return gymnasium.make(env.id, disable_env_checker=True, **limit | env.kwargs | options)
+
+
+def _own_limit(spec: EnvSpec) -> int | None:
+    """ALE keeps its own limit, in frames."""
+    frames, skip = spec.kwargs.get("max_num_frames_per_episode"), spec.kwargs.get("frameskip", 1)
+    return spec.max_episode_steps or (frames and -(-frames // int(np.min(skip))))
 
 
 def _gym(env: schema.Gym) -> Task:
@@ -218,7 +230,7 @@ def _gym(env: schema.Gym) -> Task:
             observations, actions = sample.observation_space, sample.action_space
             parts = part_count(sample)
             assert sample.spec is not None
-            own_limit, threshold = sample.spec.max_episode_steps, sample.spec.reward_threshold
+            own_limit, threshold = _own_limit(sample.spec), sample.spec.reward_threshold
     except Exception as error:  # the user's own code may raise anything
         cause = " ".join(
             str(error).partition(" was raised from the environment creator")[0].split()
@@ -244,6 +256,7 @@ def _gym(env: schema.Gym) -> Task:
         make,
         threshold=threshold,
         has_own_limit=bool(own_limit),
+        can_fail=ending == FAILED,
         parts=parts,
         test_lanes=10,
     )

@@ -17,7 +17,7 @@ from rlbench.study import checkpoint, own_code, settings
 from rlbench.study.assembly import make_memory, make_q, make_world, q_from_weights, with_memo
 from rlbench.study.board import SAVING, Board, Stopped
 from rlbench.study.evaluation import Score, Tester, make_tester
-from rlbench.study.folder import Folder
+from rlbench.study.folder import Folder, Result
 from rlbench.study.trial import History, Trial, counts, store
 
 _STRIDE_SECONDS = 0.05  # how long the loop runs before Python looks in
@@ -99,7 +99,7 @@ class Training:
         seconds = min(_STRIDE_SECONDS * max(1, len(self.trials) / 64), _LONGEST_STRIDE_SECONDS)
         stride = 2**17 if design.encoding.tabular and design.compiled_env else 1
         save_every = design.config.checkpoint.every_seconds or np.inf
-        save_at = run_time() + save_every
+        save_at, requests = run_time() + save_every, self.board.save_requests
         self._attend()
         while self.unfinished:
             self.board.poll()
@@ -115,7 +115,8 @@ class Training:
             for t in active:
                 self.seconds[t] += now - began
                 self.clocks[t, MILLISECONDS] = 1000 * self.seconds[t]
-            if now >= save_at and self.unfinished:
+            if (now >= save_at or requests != self.board.save_requests) and self.unfinished:
+                requests = self.board.save_requests
                 self._save()
                 # A large replay takes a while to write: keep that under 5% of the time.
                 save_at = run_time() + max(save_every, 20 * (run_time() - now))
@@ -195,23 +196,32 @@ class Training:
         return self.histories[t].best or self.parts.q.export(t)
 
     def _conclude(self) -> None:
-        q, design, places = self.parts.q, self.design, range(len(self.trials))
-        weights = [self._kept_weights(t) for t in places]
-        if any(history.best for history in self.histories):
-            q = q_from_weights(design.net, weights, design.backend, self.job.device)
-        sound = [t for t in places if not self.records["diverged"][t] and _all_finite(weights[t])]
+        design, places = self.design, range(len(self.trials))
+        last = [self.parts.q.export(t) for t in places]
+        sound = [t for t in places if not self.records["diverged"][t] and _all_finite(last[t])]
         entries = {t: (self.trials[t].seed, Purpose.TEST, 0) for t in sound}
-        scores = self._tester(design.config.eval.episodes).test(q, entries)
+        tester = self._tester(design.config.eval.episodes)
+        scores = tester.test(self.parts.q, entries)
+        weights = [self.histories[t].best or last[t] for t in places]
+        extras = {t: self._about_the_best(t, scores[t]) for t in sound if self.histories[t].best}
+        if extras:
+            q = q_from_weights(design.net, weights, design.backend, self.job.device)
+            scores |= tester.test(q, {t: entries[t] for t in extras})
         with self.board.saving(self.trials[0].number):
             for t in places:
-                self._retire(t, weights[t], scores.get(t))
+                self._retire(t, weights[t], scores.get(t), extras.get(t, {}))
 
-    def _retire(self, t: int, weights: Weights, score: Score | None) -> None:
+    def _about_the_best(self, t: int, last: Score) -> Result:
+        """The last weights' score stands beside that of the best."""
+        best = max(reversed(self.histories[t].tests), key=lambda test: test[2])
+        return {"last_return": last["return"], "kept_step": best[0]}
+
+    def _retire(self, t: int, weights: Weights, score: Score | None, extras: Result) -> None:
         path = self.folder.file("checkpoints", self.trials[t].number)
         is_long = self.seconds[t] > _WORTH_KEEPING_SECONDS
         if keep := score and is_long and self.design.config.checkpoint.every_seconds:
             checkpoint.save(path, self.parts, t, self.histories[t])
-        self._store(t, "finished" if score else "diverged", weights, score)
+        self._store(t, {"status": "finished" if score else "diverged", **extras}, weights, score)
         if not keep:
             path.unlink(missing_ok=True)
         if not score:
@@ -223,12 +233,12 @@ class Training:
             for t, trial in enumerate(self.trials):
                 path = self.folder.file("checkpoints", trial.number)
                 checkpoint.save(path, self.parts, t, self.histories[t])
-                self._store(t, "stopped", self._kept_weights(t), None)
+                self._store(t, {"status": "stopped"}, self._kept_weights(t), None)
 
-    def _store(self, t: int, status: str, weights: Weights, score: Score | None) -> None:
-        clock = self.clocks[t].tolist()
+    def _store(self, t: int, facts: Result, weights: Weights, score: Score | None) -> None:
+        clock, status = self.clocks[t].tolist(), facts["status"]
         result = {
-            "status": status,
+            **facts,
             **counts(clock[STEPS], clock[EPISODES], clock[UPDATES], int(self.records["syncs"][t])),
             "train_seconds": self.seconds[t],
         }

@@ -1,7 +1,7 @@
 """One configuration with one seed, and what is kept of its progress."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rlbench.study.folder import COUNTS, Folder, Result
 from rlbench.study.policy import write_policy
 from rlbench.study.tasks import facts, threshold
 
+_WORTH_SYNCING_SECONDS = 5
 _TEST = {"step": np.int64, "episode": np.int64, "reward": float, "length": float}
 
 
@@ -50,6 +51,11 @@ def store(
     score: Score | None = None,
 ) -> None:
     """The result goes last: once it says that a trial has finished, all its files are there."""
+    # What is quick to do again isn't worth a wait for the disk.
+    is_dear = result["train_seconds"] > _WORTH_SYNCING_SECONDS
+    durable = result["status"] != "stopped" and (
+        is_dear or folder.file("checkpoints", trial.number).exists()
+    )
     episodes = history.all_episodes()
     curves = {
         "episode": np.arange(1, len(episodes) + 1),
@@ -61,17 +67,24 @@ def store(
     }
     for kind, columns in (("curves", curves), ("tests", tests)):
         owner = np.full(len(columns["step"]), trial.number)
-        folder.write_table(kind, trial.number, {"trial": owner, **columns})
+        folder.write_table(kind, trial.number, {"trial": owner, **columns}, durable)
     if weights is not None:
-        write_policy(folder.file("policies", trial.number), trial.design, weights)
+        write_policy(folder.file("policies", trial.number), trial.design, weights, durable)
     scores = {f"eval_{name}": value for name, value in (score or {}).items()}
-    task, note = trial.design.task, history.note
-    if not task.has_own_limit and scores.get("eval_truncated", 0) > 1e-6:
-        note += (
-            f" Test episodes were cut off at the cap of {task.max_steps:,} steps (env.max_steps)."
-        )
-    notes: dict[str, Any] = {"note": note.strip()} if note else {}
-    folder.write_result(trial.number, result | scores | _measures(trial, history) | notes)
+    result = result | scores | _measures(trial, history)
+    notes = [history.note, folder.manifest.get("note"), *_caveats(trial, result)]
+    if note := " ".join(filter(None, notes)):
+        result["note"] = note
+    folder.write_result(trial.number, result, durable)
+
+
+def _caveats(trial: Trial, result: Result) -> Iterator[str]:
+    task = trial.design.task
+    is_cut = result.get("eval_truncated", 0) > 1e-6 and result["eval_longest"] >= task.max_steps
+    if is_cut and not task.has_own_limit:
+        yield f"Test episodes were cut off at the cap of {task.max_steps:,} steps (env.max_steps)."
+    if result["status"] == "finished" and result["steps"] and not result["updates"]:
+        yield "The budget ran out before the first update, so nothing was learned."
 
 
 def _measures(trial: Trial, history: History) -> Result:
@@ -82,6 +95,7 @@ def _measures(trial: Trial, history: History) -> Result:
         **facts(trial.design.task),
         "train_return": float(rewards.mean()) if len(rewards) else np.nan,
         "interim_return": sum(test[2] for test in tests) / len(tests) if tests else np.nan,
+        "worst_return": min((test[2] for test in tests), default=np.nan),
         "threshold": solved,
         "steps_to_threshold": next((test[0] for test in tests if test[2] >= solved), np.nan),
     }

@@ -16,8 +16,10 @@ from typing import Any
 import gymnasium
 import psutil
 
+from rlbench import streams
 from rlbench.config import schema
-from rlbench.study import baselines
+from rlbench.errors import UserError
+from rlbench.study import baselines, checkpoint, provenance
 from rlbench.study.board import DONE, SAVING, Board
 from rlbench.study.folder import Folder, write_text
 from rlbench.study.scheduling import Wave
@@ -33,6 +35,10 @@ def run_job(job: Job, folder: Folder, board: Board) -> None:
     """A trial that raises is marked as failed, and takes no other with it."""
     try:
         _attempt(job, folder, board)
+        return
+    except checkpoint.Damaged as damage:
+        damage.args[0].unlink()
+        run_job(job, folder, board)
         return
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
@@ -162,13 +168,20 @@ def _run_registered(spec: Any, job: Job, folder: Folder, board: Board) -> None:
     """An environment registered in a notebook or script is unknown to a new process."""
     if spec is not None:
         gymnasium.registry[spec.id] = spec
-    run_job(job, folder, board)
+    try:
+        provenance.check_unchanged(folder, (trial.design.config for trial in job.trials))
+    except UserError as error:
+        _fail(job, folder, board, error)
+    else:
+        run_job(job, folder, board)
 
 
 def _follow(leader: int) -> None:
     """A worker stops through the board when asked, and at once if its leader is killed."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_IGN)
+    streams.make_lasting()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2"):
+        if hasattr(signal, name):  # Windows lacks the last two
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
 
     def watch() -> None:
         while psutil.Process().ppid() == leader:

@@ -9,13 +9,12 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from rlbench.errors import UserError
+from rlbench.errors import UserError, without_passwords
 
 DEFAULT_STORE = Path("outputs", "mlflow.db")
 SQLITE = "sqlite:///"
@@ -33,7 +32,7 @@ def resolve_uri(uri: str | None) -> str:
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or str(DEFAULT_STORE)
     if uri.startswith(SQLITE) or ("://" not in uri and uri.endswith((".db", ".sqlite"))):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).expanduser().absolute()}"
-    if uri.startswith("file:") or ("://" not in uri and uri != "databricks"):
+    if uri.startswith("file:") or not ("://" in uri or uri.startswith(("databricks", "arn:"))):
         raise UserError(
             f"mlflow.uri={uri}: MLflow no longer stores runs in a folder. "
             "Give a file that ends in .db, or a server's http:// address."
@@ -41,9 +40,31 @@ def resolve_uri(uri: str | None) -> str:
     return uri
 
 
-def without_password(uri: str) -> str:
-    password = urlsplit(uri).password
-    return uri if password is None else uri.replace(f":{password}@", "@", 1)
+def database(uri: str | None) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri and uri.startswith(SQLITE) else None
+
+
+def describe_store(uri: str | None, folder: Path) -> dict[str, str | None]:
+    """What a study records, to find its store again even if the two have moved together."""
+    described = {"uri": uri and without_passwords(uri)}
+    if file := database(uri):
+        with contextlib.suppress(ValueError):  # on another drive
+            described["relative"] = os.path.relpath(file, folder)
+    return described
+
+
+def find_store(described: Mapping[str, Any], folder: Path) -> str:
+    """If a local store is gone, the default one takes its place."""
+    uri = described["uri"]
+    if file := database(uri):
+        nearby = described.get("relative")
+        places = [Path(os.path.normpath(folder / nearby)), file] if nearby else [file]
+        places += [parent / DEFAULT_STORE for parent in folder.parents if not nearby]
+        found = [p for p in places if p.exists()] or [file] * file.parent.exists()
+        return resolve_uri(f"{SQLITE}{found[0]}" if found else None)
+    # A stored URI has lost its password, which the environment's may supply.
+    is_current = uri == without_passwords(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    return resolve_uri(None if is_current else uri)
 
 
 class Tracker:

@@ -5,13 +5,13 @@ import socket
 import sys
 from pathlib import Path
 
-from rlbench.errors import UserError
-from rlbench.tracking import SQLITE, environment, without_password
+from rlbench.errors import UserError, without_passwords
+from rlbench.tracking import SQLITE, environment
 
 
 def serve(uri: str, port: int) -> None:
     if uri.startswith("http"):
-        print(f"The runs are on a server with its own dashboard: {without_password(uri)}")
+        print(f"The runs are on a server with its own dashboard: {without_passwords(uri)}")
         return
     if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
         raise UserError(

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 import json
 import os
 import queue
@@ -10,8 +9,8 @@ import re
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,19 @@ import numpy as np
 from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
 
+from rlbench import tracking
 from rlbench.config.validation import flatten, show
+from rlbench.errors import UserError, without_passwords
 from rlbench.report import curves, statistics
-from rlbench.study.folder import Entry, Folder, Result
-from rlbench.tracking import store, without_password
+from rlbench.study.folder import Entry, Folder, Result, in_words, write_text
+from rlbench.tracking import store
 
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
 _FEWEST_POINTS, _MOST_POINTS = 25, 500
 _BATCH = 900
+_FOLDER = "rlbench.folder"
+_PAUSE_SECONDS = 20  # after a failure during training
+_LAST_TRIES, _LAST_SECONDS = 4, 10  # at the end, while the user waits
 
 
 class Writer:
@@ -35,7 +39,7 @@ class Writer:
         self.experiment = store.experiment_id(self.client, uri, experiment)
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
         self.points = min(max(share, _FEWEST_POINTS), _MOST_POINTS)
-        self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._earlier_runs()}
+        self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
         self.logged = {key: run.data.tags.get("rlbench.logged") for key, run in self.runs.items()}
         self.used = set(self.runs)
         self.is_sweep = len(folder.entries) > 1 or "search" in folder.manifest
@@ -45,6 +49,34 @@ class Writer:
     @property
     def main_run(self) -> str:
         return self._run("all" if self.is_sweep else "0", self.folder.path.name)
+
+    def _own_runs(self) -> list[Run]:
+        """A copy shares its study's id, and gets runs of its own. A moved study keeps its runs."""
+        by_folder: dict[str, list[Run]] = defaultdict(list)
+        for run in self._earlier_runs():
+            by_folder[run.data.tags[_FOLDER]].append(run)
+        here, trace = str(self.folder.path), self.folder.path / ".mlflow"
+        was = trace.read_text(encoding="utf-8") if trace.exists() else here
+        own = [path for path in by_folder if Path(path).resolve() == self.folder.path.resolve()]
+        former = [was] if was in by_folder else list(by_folder)
+        own = own or [path for path in former if not self._has_a_twin_in(Folder(Path(path)))]
+        runs = by_folder[own[0]] if own else []
+        with store.turn(self.uri):
+            for run in runs if own[:1] != [here] else ():
+                self.client.set_tag(run.info.run_id, _FOLDER, here)
+        write_text(trace, here)
+        return runs
+
+    def _has_a_twin_in(self, other: Folder) -> bool:
+        """One that logs to this store. If the store was copied too, it has its own."""
+        try:
+            stored = other.manifest["mlflow"] if other.is_study else None
+        except (OSError, UserError):  # someone else's, perhaps
+            return True
+        if stored is None or other.manifest["id"] != self.folder.manifest["id"]:
+            return False
+        ours, theirs = (tracking.find_store(stored, f.path) for f in (self.folder, other))
+        return not (ours == self.uri != theirs)
 
     def _earlier_runs(self) -> Iterator[Run]:
         query = f"tags.`rlbench.study` = '{int(self.folder.manifest['id'], 16):032x}'"
@@ -60,16 +92,22 @@ class Writer:
             tags |= {
                 "rlbench.study": self.folder.manifest["id"],
                 "rlbench.configuration": key,
-                "rlbench.folder": str(self.folder.path),
+                _FOLDER: str(self.folder.path),
                 "mlflow.source.name": "rlbench",
             }
-            if key != "all" and (sees := self.folder.entries[int(key)].marks.get("sees")):
-                name = f"{name[:200]} (sees {sees}, not pixels)"
+            marks = {} if key == "all" else self.folder.entries[int(key)].marks
+            name = " ".join([name[:180], *(f"({words})" for words in in_words(marks))])
             with store.turn(self.uri):
                 self.runs[key] = self.client.create_run(
                     self.experiment, tags=tags, run_name=name[:250]
                 )
         return self.runs[key].info.run_id
+
+    def log_live(self, numbers: list[int]) -> None:
+        if max(numbers) >= len(self.folder.entries):
+            self.folder.forget()
+        for number in numbers:
+            self.log(self.folder.entries[number], is_live=True)
 
     def log(self, entry: Entry, is_live: bool) -> str:
         """Brings a configuration's run up to date, and returns its status."""
@@ -132,15 +170,17 @@ class Writer:
         axis, now = self.folder.manifest["axis"], int(1000 * time.time())
         series: dict[str, tuple[Any, Any]] = {}
         for name, (x, mean, margin) in curves.summarise(
-            self.folder, entry, axis, self.points
+            [(self.folder, trial) for trial in entry.trials], axis, self.points
         ).items():
             series[name] = x, mean
             if name not in ("train/epsilon", "eval/length"):
                 series |= {f"{name}_low": (x, mean - margin), f"{name}_high": (x, mean + margin)}
-        finished = [result for result in results if result["status"] == "finished"]
-        if finished and all(result["status"] != "stopped" for result in results):
-            end = [max(result[f"{axis}s"] for result in finished)]
-            summary = _summary(finished)
+        statuses = [result["status"] for result in results]
+        end = [max(result.get(f"{axis}s", 0) for result in results)]
+        if "stopped" not in statuses and (lost := len(results) - statuses.count("finished")):
+            series["lost_trials"] = end, [lost]  # a mean over the survivors would flatter
+        elif "stopped" not in statuses:
+            summary = _summary(results)
             series.setdefault("eval/reward", (end, [summary["eval_return"]]))
             series |= {name: (end, [value]) for name, value in summary.items()}
         metrics = []
@@ -174,22 +214,49 @@ def _summary(results: list[Result]) -> dict[str, float]:
     return summary | {"eval_return_low": final.low, "eval_return_high": final.high}
 
 
+class _Session:
+    """Logs one study. After a failure, a new writer finds out what is there and goes on."""
+
+    def __init__(self, start: dict[str, str]) -> None:
+        self.start, self.is_hopeless = start, False
+        self.writer: Writer | None = None
+        self.problem: str | None = None
+
+    def attempt(self, work: Callable[[Writer], None]) -> bool:
+        try:
+            if self.writer is None:
+                folder = Folder.open(self.start["folder"])
+                self.writer = Writer(folder, self.start["uri"], self.start["experiment"])
+            work(self.writer)
+            self.problem = None
+        except Exception as error:
+            self.writer, self.is_hopeless = None, isinstance(error, UserError)
+            self.problem = " ".join(without_passwords(str(error)).split())[:300] or repr(error)
+        return self.problem is None
+
+    def run(self, news: Iterator[list[int]]) -> str | None:
+        """Returns what went wrong."""
+        backlog: set[int] = set()
+        next_try = 0.0 if self.attempt(lambda writer: None) else time.monotonic() + _PAUSE_SECONDS
+        for numbers in news:
+            backlog.update(numbers)
+            if time.monotonic() < next_try:
+                continue
+            if self.attempt(lambda writer: writer.log_live(sorted(backlog))):
+                backlog.clear()
+            else:
+                next_try = time.monotonic() + _PAUSE_SECONDS
+        deadline = time.monotonic() + _LAST_SECONDS
+        for tries in range(_LAST_TRIES):
+            time.sleep(tries / 2)
+            if self.attempt(Writer.finish) or self.is_hopeless or time.monotonic() > deadline:
+                break
+        return self.problem
+
+
 def _serve(start: dict[str, str], news: Iterator[list[int]]) -> str | None:
-    """Logs one study, and returns what went wrong."""
-    try:
-        folder = Folder.open(start["folder"])
-        with FileLock(Path(start["folder"], ".mlflow.lock")):
-            writer = Writer(folder, start["uri"], start["experiment"])
-            for number in itertools.chain.from_iterable(news):
-                if number >= len(folder.entries):
-                    folder.forget()
-                writer.log(folder.entries[number], is_live=True)
-            writer.finish()
-    except Exception as error:
-        deque(news, maxlen=0)
-        cause = str(error).replace(start["uri"], without_password(start["uri"]))
-        return " ".join(cause.split())[:300] or repr(error)
-    return None
+    with FileLock(Path(start["folder"], ".mlflow.lock")):
+        return _Session(start).run(news)
 
 
 def main() -> None:

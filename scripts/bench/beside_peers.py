@@ -11,7 +11,10 @@ from measuring import BARE, CORES, RLBENCH, header, pinned, row, steps_a_second
 
 PEERS = Path(__file__).parent.parent / "peers"
 NAMES = {"jax": "JAX", "rejax": "rejax", "sb3": "Stable-Baselines3"}
-REPLAY = "algo=dqn algo.buffer_size=10000 algo.target_sync=500 algo.alpha_schedule.kind=constant"
+REPLAY = (
+    "algo=dqn algo.n_step=1 algo.buffer_size=10000 algo.target_sync=500 "
+    "algo.alpha_schedule.kind=constant"
+)
 AS_JAX = (
     f"env=cartpole {REPLAY} algo.train_every=1 algo.warmup=0 algo.gamma=0.99 algo.alpha=0.001 "
     "algo.epsilon.duration=10000"
@@ -23,7 +26,7 @@ AS_SB3 = (
 SMALL = "algo.hidden=[12,12,12] algo.batch_size=32 algo.train_every=1"
 TAXI = (
     "env=taxi algo.alpha=0.4 algo.gamma=0.9 algo.initial_value=0 algo.epsilon.kind=exponential "
-    "algo.epsilon.decay=0.99 budget.steps=2e6 budget.episodes=null"
+    "algo.epsilon.decay=0.99 algo.epsilon.unit=episodes budget.steps=2e6"
 )
 
 

@@ -16,7 +16,10 @@ import rlbench
 
 sys.path.append(str(Path(__file__).parent.parent.parent / "examples"))
 
-ODD = "env=cartpole algo.hidden=[45,23] algo.batch_size=41 algo.train_every=1 algo.warmup=100"
+ODD = (
+    "env=cartpole algo.n_step=1 algo.hidden=[45,23] algo.batch_size=41 algo.train_every=1 "
+    "algo.warmup=100"
+)
 TABLES = [
     "env=maze env.size=77",
     "env=taxi env.rainy=true algo=sarsa",
@@ -63,7 +66,7 @@ def uncompilable(observation, action, reward, next_observation, terminated):
 
 
 def speed(overrides: str) -> float:
-    budget = "budget.steps=null budget.episodes=null budget.seconds=1"
+    budget = "budget.seconds=1"
     with (
         tempfile.TemporaryDirectory() as scratch,
         contextlib.redirect_stderr(io.StringIO()),

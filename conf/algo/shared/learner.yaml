@@ -5,13 +5,13 @@ alpha: 0.001  # learning rate
 alpha_schedule:  # a factor on alpha, starting from 1
   kind: constant  # constant, linear or exponential
   end: 0.01  # the last factor
-  duration: 100000  # time to reach the end
+  duration: 100%  # time to reach the end: a count, or a share of the budget
   decay: null  # exponential only: a factor for each unit of time, in place of duration
-  unit: steps  # steps, episodes or updates
+  unit: auto  # steps, episodes, updates or seconds; auto: steps, or for a share the budget's unit
 epsilon:  # the chance of a random action
   kind: linear  # constant, linear or exponential
   start: 1.0  # the first value; a constant schedule keeps it
   end: 0.05  # the last value
-  duration: 20000  # time to reach the end
+  duration: 20%  # time to reach the end: a count, or a share of the budget
   decay: null  # exponential only: a factor for each unit of time, in place of duration
-  unit: steps  # steps, episodes or updates
+  unit: auto  # steps, episodes, updates or seconds; auto: steps, or for a share the budget's unit

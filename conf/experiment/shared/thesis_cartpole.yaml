@@ -7,6 +7,7 @@ algo:
   loss: mse
   max_grad_norm: null
   gamma: 0.95
+  n_step: 1
   alpha: 0.01
   alpha_schedule: {kind: constant}
   epsilon: {kind: exponential, start: 1.0, end: 0.01, decay: 0.99, unit: episodes}

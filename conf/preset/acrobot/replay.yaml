@@ -3,8 +3,8 @@ algo:
   hidden: [64, 64]
   gamma: 0.99
   alpha: 0.0007
-  alpha_schedule: {kind: linear, end: 0.02, duration: 250000}
-  epsilon: {end: 0.01, duration: 20000}
+  alpha_schedule: {kind: linear, end: 0.02}
+  epsilon: {end: 0.01, duration: 8%}
   loss: mse
   max_grad_norm: null
   batch_size: 128
@@ -12,4 +12,4 @@ algo:
   train_every: 4
   target_sync: 200
 budget: {steps: 250000}
-eval: {keep: best, interim_episodes: 50}
+eval: {interim_episodes: 50}

@@ -1,10 +1,7 @@
 # @package _global_
 algo:  # an update in torch costs far more than a compiled one, so there are fewer
-  gamma: 0.99
-  huber_delta: 30.0  # values reach 100
-  alpha_schedule: {duration: 100000}
-  epsilon: {duration: 10000}
-  buffer_size: 100000
+  huber_delta: 100.0  # values reach several hundred
   envs: 8
-  target_sync: 500
-budget: {steps: 100000}
+  train_every: 16
+  target_sync: 1500
+budget: {steps: 200000}

@@ -2,5 +2,5 @@
 algo:
   gamma: 1.0
   alpha: 0.5
-  epsilon: {start: 0.1, end: 0.0, duration: 100, unit: episodes}
+  epsilon: {start: 0.1, end: 0.0, duration: 5%}
 budget: {steps: null, episodes: 2000}

@@ -2,7 +2,7 @@
 algo:
   gamma: 0.99
   alpha: 0.2
-  alpha_schedule: {kind: linear, end: 0.02, duration: 30000, unit: episodes}
+  alpha_schedule: {kind: linear, end: 0.02}
   initial_value: 1.0  # the goal's reward: every action looks worth trying
-  epsilon: {start: 0.2, end: 0.0, duration: 15000, unit: episodes}
+  epsilon: {start: 0.2, end: 0.0, duration: 50%}
 budget: {steps: null, episodes: 30000}

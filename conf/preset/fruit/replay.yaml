@@ -4,8 +4,8 @@ algo:
   hidden: [64]
   gamma: 0.98
   alpha: 0.0022
-  alpha_schedule: {kind: linear, end: 0.05, duration: 500000}
-  epsilon: {end: 0.0263, duration: 100000}
+  alpha_schedule: {kind: linear, end: 0.05}
+  epsilon: {end: 0.0263, duration: 20%}
   max_grad_norm: null
   train_every: 4
   target_sync: 487

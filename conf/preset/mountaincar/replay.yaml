@@ -1,10 +1,10 @@
 # @package _global_
 algo:
-  hidden: [64, 64]
-  gamma: 0.98
-  alpha: 0.002
-  alpha_schedule: {kind: linear, end: 0.02, duration: 200000}
-  epsilon: {end: 0.01, duration: 5000}
+  hidden: [48, 48, 48]
+  gamma: 0.99
+  alpha: 0.001
+  alpha_schedule: {kind: linear, end: 0.02}
+  epsilon: {end: 0.01, duration: 2.5%}
   loss: mse
   max_grad_norm: null
   batch_size: 128
@@ -12,4 +12,4 @@ algo:
   train_every: 4
   target_sync: 800
 budget: {steps: 200000}
-eval: {keep: best, interim_episodes: 20}
+eval: {interim_episodes: 20}

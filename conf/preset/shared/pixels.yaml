@@ -7,6 +7,6 @@ algo:
   alpha: 0.00025
   adam_epsilon: 0.00015
   batch_size: 32
-  epsilon: {end: 0.01, duration: 10000}
+  epsilon: {end: 0.01, duration: 10%}
 budget: {steps: 100000}
 eval: {episodes: 30, every: 25000, interim_episodes: 5, epsilon: 0.001}

@@ -3,8 +3,8 @@ algo:
   hidden: [64, 64, 64]
   gamma: 0.97
   alpha: 0.001
-  alpha_schedule: {kind: linear, end: 0.01, duration: 3000000}
-  epsilon: {end: 0.01, duration: 100000}
+  alpha_schedule: {kind: linear, end: 0.01}
+  epsilon: {end: 0.01, duration: 3.33333%}
   loss: mse
   max_grad_norm: null
   buffer_size: 200000

@@ -3,8 +3,8 @@ algo:
   hidden: [64, 64, 64]
   gamma: 0.97
   alpha: 0.002
-  alpha_schedule: {kind: linear, end: 0.02, duration: 3000000}
-  epsilon: {end: 0.005, duration: 300000}
+  alpha_schedule: {kind: linear, end: 0.02}
+  epsilon: {end: 0.005, duration: 10%}
   envs: 64
   batch_size: 512
   epochs: 2

@@ -2,4 +2,4 @@
 algo:
   alpha: 0.9
   initial_value: 0.0
-  epsilon: {duration: 3000}
+  epsilon: {duration: 37.5%}

@@ -1,0 +1,86 @@
+"""The budget, and the defaults that follow it. Each function returns the keys to change."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rlbench.config import schema
+from rlbench.config.origins import DEFAULT, Origins
+from rlbench.config.validation import checked
+from rlbench.errors import UserError
+
+LIMITS = ("steps", "episodes", "seconds")
+SCHEDULES = ("algo.epsilon", "algo.alpha_schedule", "algo.priority.correction")
+
+Values = Mapping[str, Any]
+"""By full key."""
+
+
+class _BudgetOnly(schema.Section):
+    budget: schema.Budget
+
+
+def replaced_limits(values: Values, origins: Origins) -> dict[str, Any]:
+    """Whoever gives a limit last gives the whole budget, or an earlier limit could end it first."""
+    keys = [key for name in LIMITS if values.get(key := f"budget.{name}") is not None]
+    levels = {key: origins.get(key, DEFAULT).level for key in keys}
+    return {key: None for key in keys if levels[key] < max(levels.values())}
+
+
+def named_units(values: Values) -> dict[str, Any]:
+    """A duration of `${budget.episodes}` counts episodes."""
+    return {
+        f"{name}.unit": found[1]
+        for name in SCHEDULES
+        if (found := re.fullmatch(r"\$\{budget\.(\w+)\}", str(values.get(f"{name}.duration"))))
+        and values.get(f"{name}.unit") == "auto"
+    }
+
+
+def counted_shares(tree: Mapping[str, Any], values: Values) -> dict[str, Any]:
+    """Turns shares of the budget into counts, so that a stored study's schedules never move."""
+    budget = checked(_BudgetOnly, {"budget": tree.get("budget")}).budget
+    limits = {name: limit for name in LIMITS if (limit := getattr(budget, name))}
+    changes: dict[str, Any] = {}
+    for name in SCHEDULES:
+        if f"{name}.duration" in values:
+            changes |= _schedule(name, values, limits)
+    return changes
+
+
+def shorter_warmup(values: Values, origins: Origins) -> dict[str, Any]:
+    """A default warm-up leaves at least half of a small budget for learning."""
+    if "algo.warmup" in origins or "algo.warmup" not in values or not values["budget.steps"]:
+        return {}
+    return {"algo.warmup": min(values["algo.warmup"], int(float(values["budget.steps"])) // 2)}
+
+
+def _schedule(name: str, values: Values, limits: dict[str, float]) -> dict[str, Any]:
+    duration, unit = values[f"{name}.duration"], values.get(f"{name}.unit")
+    share = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", str(duration))
+    is_timed = values.get(f"{name}.decay") is None and values.get(f"{name}.kind") != "constant"
+    first = next(iter(limits))
+    if unit == "auto":
+        unit = first if share and values.get(f"{name}.decay") is None else "steps"
+    if share:
+        if is_timed and unit not in limits:
+            raise UserError(
+                f"{name}.unit={unit}: the schedule lasts {duration} of a budget that counts "
+                f"{first}. Give {name}.duration as a number of {unit}."
+            )
+        duration = float(share[1]) / 100 * limits.get(str(unit), limits[first])
+        duration = max(duration, 0.001) if unit == "seconds" else max(round(duration), 1)
+    return {f"{name}.duration": duration, f"{name}.unit": unit}
+
+
+def unit_notes(values: Values, origins: Origins) -> list[str]:
+    """A bare number counts steps, which may surprise someone whose budget counts episodes."""
+    if values.get("budget.episodes") is None or values.get("budget.steps") is not None:
+        return []
+    return [
+        f"{key} counts steps, and the budget episodes. To count episodes, add {name}.unit=episodes."
+        for name in SCHEDULES
+        for key in (f"{name}.duration", f"{name}.decay")
+        if key in origins and f"{name}.unit" not in origins
+        if values.get(key) is not None and values[f"{name}.unit"] == "steps"
+    ]
