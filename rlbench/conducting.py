@@ -11,7 +11,7 @@ from rlbench.config.hydra_settings import is_for_launcher
 from rlbench.config.overrides import read_changes
 from rlbench.config.schema import Mlflow
 from rlbench.config.sweep import MULTIRUN_FLAGS, Configuration, relaunched
-from rlbench.errors import StudyWarning, UserError, without_passwords
+from rlbench.errors import StudyWarning, without_passwords
 from rlbench.outcome import Interrupted, Study
 from rlbench.study import (
     cluster_job,
@@ -24,6 +24,7 @@ from rlbench.study import (
     running,
 )
 from rlbench.study.cluster import ClusterPlan
+from rlbench.study.design import Design
 from rlbench.study.folder import Folder
 from rlbench.study.trial import Trial
 
@@ -115,7 +116,7 @@ def warn(messages: Sequence[str]) -> None:
 def prepare(configurations: Sequence[Configuration]) -> tuple[running.Plan, Folder, list[str]]:
     """Everything that can be checked is, before the folder is made. Also returns what to note."""
     trials = creation.design_trials(configurations)
-    designs = list({id(trial.design): trial.design for trial in trials}.values())
+    designs = _designs(trials)
     for configuration, design in zip(configurations, designs, strict=True):
         effectiveness.check_learns(design, configuration.origins)
     notes = list(dict.fromkeys(note for each in configurations for note in each.notes))
@@ -138,27 +139,42 @@ def start(
         return conductor.conclude()
 
 
-def _read_resumable(lines: Sequence[str]) -> dict[str, Any]:
-    return read_changes([line for line in lines if not is_for_launcher(line)], RESUMABLE, "resume")
+def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to how a study runs, and those to its budget."""
+    changes = read_changes([s for s in lines if not is_for_launcher(s)], RESUMABLE, "resume")
+    budget = {key: value for key, value in changes.items() if key.startswith("budget")}
+    return {key: value for key, value in changes.items() if key not in budget}, budget
 
 
 def reopen(folder: Folder, lines: Sequence[str]) -> list[Configuration]:
     """A stored study's configurations, with the changes to how it runs that `lines` ask for."""
-    changes = {k: v for k, v in _read_resumable(lines).items() if not k.startswith("budget.")}
+    changes, _ = _read_resumable(lines)
     stored = [revision.stored_configuration(folder, e.number, changes) for e in folder.entries]
     configurations = relaunched(stored, [line for line in lines if is_for_launcher(line)])
     cluster_job.recall(folder)
     folder.make_parts()
-    if count := repair.reopen_damaged(folder):
-        console.say(f"{count:,} damaged trial{'s' * (count > 1)} will be trained again.")
     return configurations
 
 
-def admit(folder: Folder, configurations: Sequence[Configuration], force: bool) -> None:
-    """Checks that new trials may join the old, and records how they differ."""
-    facts = provenance.review(folder, (each.config for each in configurations), force)
-    if any((folder.manifest.get(key) or None) != (value or None) for key, value in facts.items()):
-        folder.write_manifest(folder.manifest | facts)
+def admit(
+    folder: Folder, trials: Sequence[Trial], force: bool, may_grow: bool = False
+) -> list[Trial]:
+    """Returns the trials that are left to train. Nothing changes unless they may join the rest."""
+    damage = repair.find(folder)
+    if damage or may_grow or running.unfinished(trials, folder):
+        facts = provenance.review(folder, (each.config for each in _designs(trials)), force)
+        if facts["code"] and "code" not in folder.manifest:
+            warn(["This study has no record of your code, so a change to it would go unnoticed."])
+        if any((folder.manifest.get(key) or None) != (new or None) for key, new in facts.items()):
+            folder.write_manifest(folder.manifest | facts)
+    repair.mend(folder, damage)
+    if damage:
+        console.say(f"Damaged trials, which will be trained again: {len(damage):,}.")
+    return running.unfinished(trials, folder)
+
+
+def _designs(trials: Sequence[Trial]) -> list[Design]:
+    return list({id(trial.design): trial.design for trial in trials}.values())
 
 
 def finish(
@@ -168,13 +184,12 @@ def finish(
         configurations = reopen(folder, lines)
         trials = creation.design_trials(configurations)
         conductor = Conductor.of(folder, tracker, configurations[0].config.mlflow)
-        budget = {k: v for k, v in _read_resumable(lines).items() if k.startswith("budget.")}
-        side = extension.choose(folder, budget)
+        if stopped := extension.pending(folder):
+            cluster_job.recall(stopped)
+        side = extension.choose(folder, _read_resumable(lines)[1])
         if side != folder:
             return _extend(conductor, side, lines, force)
-        if pending := running.unfinished(trials, folder):
-            admit(folder, configurations, force)
-        conductor.train(plan(pending))
+        conductor.train(plan(admit(folder, trials, force)))
         return conductor.conclude()
 
 
@@ -183,20 +198,21 @@ def _extend(conductor: Conductor, side: Folder, lines: Sequence[str], force: boo
     folder, aside = conductor.folder, Conductor(side, None, None, conductor.experiment)
     with side.lock():
         configurations = reopen(side, lines)
-        back = f"rlbench resume {shlex.quote(str(folder.path))} {extension.way_back(folder, side)}"
-        if pending := running.unfinished(creation.design_trials(configurations), side):
-            try:
-                admit(side, configurations, force)
-            except UserError:
-                extension.abandon(folder)
-                raise
-            said = extension.schedule_notes([each.config for each in configurations])
+        work = plan(admit(side, creation.design_trials(configurations), force))
+        extension.set_pending(folder, side)
+        if work.trials:
+            back = (
+                f"rlbench resume {shlex.quote(str(folder.path))} {extension.way_back(folder, side)}"
+            )
+            said = extension.schedule_notes(configurations)
             console.say(" ".join([*said, f"The present results are kept. To go back: {back}"]))
         try:
-            aside.train(plan(pending))
+            aside.train(work)
         except Interrupted as stop:
             raise Interrupted(folder.path, stop.signal) from None
-    if extension.adopt(folder, side):
+    is_adopted = extension.adopt(folder, side)
+    extension.set_pending(folder, None)
+    if is_adopted:
         return conductor.conclude()
     study = aside.conclude()
     warn(

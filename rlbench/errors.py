@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 # A password may hold any character, so it runs to the last @.
-_IN_ADDRESS = re.compile(r"""((?:://|uri[=: ]+['"]?)[^\s:/]*):(?!//)\S*@""")
-_IN_QUERY = re.compile(r"""(?i)([?&;](?:password|passwd|pwd|token))=[^\s&;'"]*""")
+_IN_ADDRESS = re.compile(r"""((?:://|uri[=: ]+['"]?)[^\s:/]*):(?!//|\d{1,5}/)\S*@""")
+_IN_QUERY = re.compile(r"""(?i)([?&;]\w*(?:password|passwd|pwd|token|secret))=[^\s&;'"]*""")
 
 
 def without_passwords(text: str) -> str:

@@ -16,7 +16,7 @@ from rlbench.config import budget, schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.overrides import read_changes
 from rlbench.config.search import Dimension, Request, extremes, is_for_search, read_limits
-from rlbench.config.sweep import Configuration
+from rlbench.config.sweep import Configuration, expand
 from rlbench.config.validation import as_cell, changed, flatten, updated, validate
 from rlbench.errors import UserError
 from rlbench.outcome import Interrupted, Search, Study
@@ -82,7 +82,7 @@ def resume(
     began: float,
     force: bool,
 ) -> Search:
-    if budgets := [line for line in lines if line.startswith("budget.")]:
+    if budgets := [line for line in lines if line.startswith("budget")]:
         raise UserError(f"{budgets[0]}: a search keeps its budget. Raise tune.candidates instead.")
     own = [line for line in lines if is_for_search(line)]
     rest = [line for line in lines if line not in own]
@@ -94,8 +94,7 @@ def resume(
     with folder.lock():
         limits = read_limits(changes, _record(folder)["limits"])
         configurations = conducting.reopen(folder, rest)
-        creation.design_trials(configurations[:1])
-        conducting.admit(folder, configurations, force)
+        conducting.admit(folder, creation.design_trials(configurations), force, may_grow=True)
         creation.extend(folder, [], search=_record(folder) | {"limits": limits.model_dump()})
         conductor = Conductor.of(folder, tracker, configurations[0].config.mlflow)
         return _search(conductor, configurations, rest, began - _record(folder)["seconds"], force)
@@ -240,13 +239,26 @@ def _measure_afresh(
 
 
 def _write_experiment(folder: Folder, config: schema.Config, is_start: bool) -> None:
-    """Every value is spelled out, so that it needs none of the files that the search read."""
+    """The values are spelled out, so that it needs none of the files that the search read."""
     tree = config.model_dump(mode="json")
     algo = tree["algo"]
     kin = {"table": "q_learning", "hybrid": "hra", "replay": "dqn", "rollout": "pqn"}
     name = algo["name"] if algo["name"] in Catalogue().options("algo") else kin[algo["family"]]
     groups = [{"override /env": tree["env"]["name"]}, {"override /algo": name}]
     sections = {key: tree[key] for key in ("env", "algo", "reward", "budget", "eval")}
+    # What the groups stand for is left to them, so that `algo=` and `reward=` can still be swept.
+    scheme = (
+        tree["reward"]["name"]
+        if tree["reward"]["name"] in Catalogue().options("reward")
+        else "default"
+    )
+    groups.append({"override /reward": scheme})
+    plain = expand([f"algo={name}", f"reward={scheme}"], Catalogue())[0].config.model_dump(
+        mode="json"
+    )
+    for group, keys in (("algo", ["name", "rule"]), ("reward", list(tree["reward"]))):
+        for key in (key for key in keys if sections[group][key] == plain[group][key]):
+            del sections[group][key]
     text = yaml.safe_dump({"defaults": groups, **sections}, sort_keys=False, allow_unicode=True)
     (folder.path / TUNED).parent.mkdir(parents=True, exist_ok=True)
     title = (

@@ -117,6 +117,10 @@ def test_what_is_shown_is_what_trains(line, capsys):
     assert {key: shown[key] for key in keys} == {key: trained[key] for key in keys}
 
 
+def test_a_key_may_follow_the_seed():
+    assert [c.env.seed for c in configs("env.size=8 seed=1,2,3 env.seed=${seed}")] == [1, 2, 3]
+
+
 def test_a_launcher_may_refer_to_the_config():
     line = "hydra/launcher=submitit_local hydra.launcher.jobs=${seeds} seeds=7"
     assert configs(line)[0].launcher.jobs == 7
@@ -143,6 +147,7 @@ def test_hydras_names_for_the_folder_and_the_job_are_honoured():
         ("hydra.sweep.subdir=x", "hydra.sweep.subdir isn't supported"),
         ("hydra.run.dir=a out=b", "each name the study's folder"),
         ("algo.epsilon={end:0.2} algo.epsilon={start:0.5}", "given twice"),
+        ("env=cartpole budget.episodes=9 algo.target_sync=${budget.steps}", "this budget lacks"),
         ("algo.name=sarsa", "Write algo=sarsa"),
         ("algo.gamma=0.5,0.9 mlflow.experiment=${algo.gamma}", "varies over this sweep"),
     ],
@@ -180,6 +185,13 @@ def test_a_bad_file_is_named(text, message, capsys):
     with pytest.raises(rlbench.UserError, match=message):
         configs("experiment=e", "mine")
     assert cli.run(["list", "--config-dir", "mine"]) == 0
+
+
+@pytest.mark.parametrize("choice", ["algo=sarsa", "reward=fail_penalty"])
+def test_a_choice_that_an_experiment_would_undo_is_refused(choice):
+    own_file("experiment/e.yaml", "algo: {rule: max}\nreward: {failure: null}")
+    with pytest.raises(rlbench.UserError, match=f"{choice} would be undone"):
+        configs(f"experiment=e {choice}", "mine")
 
 
 def test_an_own_algorithms_values_beat_our_presets():

@@ -46,6 +46,31 @@ def test_finished_results_stand_until_an_extension_has_ended(train, stopping, ca
     assert contents(rlbench.resume(study, ["budget.steps=5000"]).folder) == longer
 
 
+@pytest.mark.parametrize(
+    ("line", "larger"),
+    [
+        ("env=taxi,cliff", "budget.episodes=9000"),
+        ("env=taxi budget.episodes=100", "budget.episodes=300 budget.steps=1e7"),
+        ("env=taxi budget.episodes=100", "budget.steps=1e5"),
+    ],
+)
+def test_the_printed_way_back_leads_back(train, capsys, line, larger):
+    study = train(line)
+    before = contents(study)
+    assert contents(rlbench.resume(study, larger).folder) != before
+    back = capsys.readouterr().err.partition("To go back: ")[2].splitlines()[0].split()[3:]
+    assert contents(rlbench.resume(study, back).folder) == before
+
+
+def test_a_refused_resume_changes_nothing(train):
+    study = train(SHORT)
+    Folder.open(study).file("policies", 0).unlink()
+    before = contents(study)
+    with pytest.raises(rlbench.UserError, match="only grow"):
+        rlbench.resume(study, ["budget.steps=10"])
+    assert contents(study) == before
+
+
 def test_a_plain_resume_goes_on_with_a_stopped_extension(train, stopping):
     study = train(SHORT)
     with stopping(after_tests=2), pytest.raises(rlbench.Interrupted):
@@ -60,6 +85,7 @@ def test_an_extension_that_diverges_leaves_the_study_as_it_was(train):
         extended = rlbench.resume(study, ["budget.episodes=2000"])
     assert set(extended.results["status"]) == {"diverged"} and "as it was" in str(said[-1].message)
     assert contents(study) == before
+    assert rlbench.resume(study).folder == study.folder
     assert set(rlbench.resume(study, ["budget.steps=3"]).results["status"]) == {"finished"}
 
 
@@ -123,8 +149,8 @@ def test_changed_code_is_refused_by_name_unless_forced(stopped, line, file, edit
 
 def test_a_changed_function_in_a_notebook_is_refused(stopped, monkeypatch):
     def define(rate):
-        cell = f"RATE = {rate}\ndef pay(a, b, reward, c, d):\n    return reward * RATE"
-        exec(cell, names := {"__name__": "__main__"})
+        cell = f"RATE = np.ones(2) * {rate}\ndef pay(a, b, reward, c, d): return reward * RATE[0]"
+        exec(cell, names := {"__name__": "__main__", "np": np})
         for name in ("RATE", "pay"):
             monkeypatch.setattr(sys.modules["__main__"], name, names[name], raising=False)
 

@@ -13,7 +13,9 @@ from rlbench.config.catalogue import Catalogue
 from rlbench.config.search import read_request
 from rlbench.config.sweep import expand
 from rlbench.report import page
+from rlbench.report.search import FinalTest
 from rlbench.study import proposing, training
+from rlbench.study.folder import Folder
 
 TAXI = "env=taxi budget.episodes=1500 seeds=2 tune.final_seeds=3 workers=1"
 
@@ -35,6 +37,10 @@ def test_the_winner_is_measured_afresh_and_written_as_an_experiment(tune, train)
     assert not set(results["seed"]) & set(fresh["seed"]) and len(fresh) == 6
     lines = ["experiment=tuned", f"seed={fresh['seed'][0]}", "seeds=3", "mlflow.enabled=false"]
     again = rlbench.train(lines, search.folder / "conf").results
+    others = expand(
+        ["experiment=tuned", "algo=sarsa", "reward=clip"], Catalogue(search.folder / "conf")
+    )
+    assert (others[0].config.algo.rule, others[0].config.reward.clip) == ("sarsa", 1)
     for column in ("steps", "eval_return"):
         assert again[column].tolist() == fresh.query("settings == 'tuned'")[column].tolist()
 
@@ -161,7 +167,7 @@ def test_two_searches_are_compared_by_their_final_tests(tune):
 
 
 def test_a_narrow_interval_is_searched_whole():
-    line = "env=cartpole algo.epsilon.kind=exponential algo.epsilon.decay=interval(0.999,0.99999)"
+    line = "env=taxi algo.epsilon.kind=exponential algo.epsilon.decay=interval(0.999,0.99999)"
     request = read_request(line.split(), Catalogue())
     batch = searching._propose(request.base, request.space, [], [], 20)[1]
     assert len({each.config.algo.epsilon.decay for each in batch}) == 20
@@ -174,3 +180,11 @@ def test_a_searched_duration_counts_steps_and_an_idle_key_leaves_the_default_spa
         ["env=cartpole", "algo=rainbow", "algo.epsilon.kind=constant"], Catalogue()
     ).space
     assert "algo.alpha" in space and not {"algo.loss", "algo.epsilon.end"} & space.keys()
+
+
+def test_one_crash_of_the_starting_settings_does_not_make_a_loser_the_winner(tune):
+    test = Folder.open(tune(TAXI, "tune.candidates=1 tune.final_seeds=20").winner)
+    for trial in range(20):
+        test.write_result(trial, test.result(trial) | {"eval_return": -500.0 - trial})
+    test.write_result(20, {"status": "failed", "error": "a passing fault"})
+    assert FinalTest(test).is_worse

@@ -9,6 +9,8 @@ from helpers import config_of, curves, schema_keys, weights
 
 import rlbench
 from rlbench.config import schema
+from rlbench.config.catalogue import Catalogue
+from rlbench.config.sweep import expand
 from rlbench.config.validation import flatten, show
 
 MAZE_FILE = "#####\n#S$H#\n#.#.#\n#..G#\n#####\n"
@@ -236,6 +238,12 @@ def test_a_given_budget_replaces_the_presets(train):
 def test_a_presets_schedules_follow_the_budget_and_given_ones_stay(steps):
     algo = config_of(f"env=cartpole budget.steps={steps} algo.epsilon.duration=777").algo
     assert (algo.alpha_schedule.duration, algo.epsilon.duration) == (steps, 777)
+
+
+def test_of_two_limits_a_presets_schedule_follows_its_own():
+    [found] = expand(["env=taxi", "budget.steps=1e7", "budget.episodes=8000"], Catalogue())
+    assert found.config.algo == config_of("env=taxi").algo
+    assert "algo.epsilon follows budget.episodes" in found.notes[0]
 
 
 def test_a_short_budget_leaves_time_to_learn(train):

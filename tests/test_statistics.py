@@ -138,6 +138,22 @@ def test_an_unclear_effect_is_bounded_by_its_interval():
     assert effect(ranking([first, second])).endswith(f"may be as large as {bound:.4g}.")
 
 
+def test_opposite_effects_do_not_pass_for_none():
+    scores = np.random.default_rng(0).normal([[[500], [100]], [[100], [500]]], 5, (2, 2, 10))
+    assert effect(ranking(scores)).startswith("key matters, depending on the other settings")
+
+
+def test_an_effect_that_reverses_in_one_combination_says_so():
+    scores = np.random.default_rng(0).normal([[[500], [100]], [[100], [200]]], 5, (2, 2, 10))
+    assert "on average. But with other=1, 1 scores" in effect(ranking(scores))
+
+
+def test_lost_trials_leave_an_effect_without_a_bound():
+    scores = np.random.default_rng(0).normal(500, 5, (2, 10))
+    scores[1, :3] = LOST
+    assert "no bound on it: 3 of 10 trials diverged with 1" in effect(ranking(scores))
+
+
 def test_identical_scores_give_no_certainty():
     found = ranking([[-13] * 10, [-17] * 10], worst_return=-1000, threshold=-14)
     assert found.winner is None and found.table["low"].isna().all()

@@ -244,8 +244,8 @@ def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp
     Path("project").mkdir(), monkeypatch.chdir("project")
     rlbench.train([*QUICK, "out=s"])
     shutil.copytree("s", "t")
-    rlbench.resume("t", ["budget.episodes=80"])
     monkeypatch.chdir(tmp_path), Path("project").rename("moved")
+    rlbench.resume("moved/t", ["budget.episodes=80"])
     rlbench.resume("moved/s", ["budget.episodes=60"])
     monkeypatch.chdir("moved")
     rlbench.log("t"), rlbench.train([*QUICK, "out=u"])
@@ -257,6 +257,7 @@ def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp
         )
         for run in runs
     }
+    assert {run.info.run_name for run in runs} == {"s", "t", "u"}
     assert len(runs) == 3 and lengths == {"moved/s": 60, "moved/t": 80, "moved/u": 50}
     assert all(client.list_artifacts(run.info.run_id) for run in runs)
 

@@ -68,6 +68,16 @@ def test_budgets_of_different_kinds_are_listed_too(train):
     assert "budget" not in said(equal)
 
 
+def test_only_a_learner_lends_its_terms(train):
+    assert "terms=" not in said(train("env=taxi algo=value_iteration,q_learning"))
+    with pytest.raises(rlbench.UserError, match="doesn't learn"):
+        train("env=taxi terms=value_iteration")
+
+
+def test_the_same_share_of_each_budget_is_no_difference(train):
+    assert "differ" not in said(train("env=taxi budget.episodes=100,333"))
+
+
 def test_divergence_is_a_finding():
     with pytest.warns(rlbench.StudyWarning):
         study = rlbench.train(

@@ -1,5 +1,6 @@
 """The budget, and the defaults that follow it. Each function returns the keys to change."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +25,13 @@ def replaced_limits(values: Values, origins: Origins) -> dict[str, Any]:
     """Whoever gives a limit last gives the whole budget, or an earlier limit could end it first."""
     keys = [key for name in LIMITS if values.get(key := f"budget.{name}") is not None]
     levels = {key: origins.get(key, DEFAULT).level for key in keys}
-    return {key: None for key in keys if levels[key] < max(levels.values())}
+    replaced = [key for key in keys if levels[key] < max(levels.values())]
+    absent = {f"budget.{name}" for name in LIMITS}.difference(keys).union(replaced)
+    for key, limit in itertools.product(origins.keys() & values.keys(), absent):
+        if f"${{{limit}}}" in str(values[key]):
+            hint = ", or write a share such as 100%" * key.endswith(".duration")
+            raise UserError(f"{key} refers to {limit}, which this budget lacks. Give it{hint}.")
+    return dict.fromkeys(replaced)
 
 
 def named_units(values: Values) -> dict[str, Any]:
@@ -37,10 +44,13 @@ def named_units(values: Values) -> dict[str, Any]:
     }
 
 
-def counted_shares(tree: Mapping[str, Any], values: Values) -> dict[str, Any]:
-    """Turns shares of the budget into counts, so that a stored study's schedules never move."""
+def counted_shares(tree: Mapping[str, Any], values: Values, usual: str = "steps") -> dict[str, Any]:
+    """Turns shares of the budget into counts, so that a stored study's schedules never move.
+
+    Of several limits, a share is of the `usual` one, which the defaults were tuned in.
+    """
     budget = checked(_BudgetOnly, {"budget": tree.get("budget")}).budget
-    limits = {name: limit for name in LIMITS if (limit := getattr(budget, name))}
+    limits = {name: limit for name in (usual, *LIMITS) if (limit := getattr(budget, name))}
     changes: dict[str, Any] = {}
     for name in SCHEDULES:
         if f"{name}.duration" in values:
@@ -73,10 +83,18 @@ def _schedule(name: str, values: Values, limits: dict[str, float]) -> dict[str, 
     return {f"{name}.duration": duration, f"{name}.unit": unit}
 
 
-def unit_notes(values: Values, origins: Origins) -> list[str]:
-    """A bare number counts steps, which may surprise someone whose budget counts episodes."""
-    if values.get("budget.episodes") is None or values.get("budget.steps") is not None:
+def unit_notes(given: Values, values: Values, origins: Origins) -> list[str]:
+    """Says which unit a schedule counts, where the user could well expect the other."""
+    if values.get("budget.episodes") is None:
         return []
+    if values.get("budget.steps") is not None:
+        return [
+            f"{name} follows budget.{values[f'{name}.unit']}, of your two limits. "
+            f"To follow the other, set {name}.unit."
+            for name in SCHEDULES[:2]
+            if "%" in str(given.get(f"{name}.duration")) and given[f"{name}.unit"] == "auto"
+            if given[f"{name}.kind"] != "constant" and given[f"{name}.decay"] is None
+        ]
     return [
         f"{key} counts steps, and the budget episodes. To count episodes, add {name}.unit=episodes."
         for name in SCHEDULES

@@ -70,8 +70,9 @@ class Composer:
             root = self._resolvable(tree, base, settings)
             tree = {key: _resolved(root[key]) for key in tree}
             values = dict(flatten(tree))
-        followers = budget.counted_shares(tree, values) | budget.shorter_warmup(values, written)
-        notes = budget.unit_notes(values | followers, written) if written else []
+        followers = budget.counted_shares(tree, values, _usual_limit(base))
+        followers |= budget.shorter_warmup(values, written)
+        notes = budget.unit_notes(values, values | followers, written) if written else []
         is_record = origins.is_record(base.layers)
         return Job(updated(tree, followers), written, implied | followers, is_record, notes)
 
@@ -131,6 +132,7 @@ class Composer:
                 raise self._explained(error, settings) from None
             hydra = tree.pop("hydra")
             found = origins.of_files(layers, settings)
+            origins.check_choices(layers, settings)
             self._bases[lines] = _Base(tree, dict(flatten(tree)), hydra, layers, found)
         return self._bases[lines]
 
@@ -151,6 +153,8 @@ class Composer:
             s for s in with_tuned_env(settings) if self.chooses_a_group(s) and s.key != "algo"
         ]
         model = self._base([*groups, Setting("algo", name, f"algo={name}")])
+        if "algo.rule" not in model.values:
+            raise UserError(f"terms={name}: it doesn't learn, so it has no tuned values to lend.")
         layers = base.layers + model.layers
         shared = {layer.name for layer in base.layers} & {layer.name for layer in model.layers}
         tuned = {k for layer in layers if layer.name.startswith("preset/") for k in layer.values}
@@ -163,6 +167,11 @@ class Composer:
         }
         keys = (tuned - defining - written.keys()) & base.values.keys() & model.values.keys()
         return {key: model.values[key] for key in sorted(keys)}
+
+
+def _usual_limit(base: _Base) -> str:
+    presets = (layer.values for layer in base.layers if layer.name.startswith("preset/"))
+    return "episodes" if any(values.get("budget.episodes") for values in presets) else "steps"
 
 
 def _over_presets(base: _Base, command: Origins) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def idle_settings(config: Config) -> Iterator[Idle]:
     if isinstance(algo, schema.Network):
         yield from _of_network(algo)
     if isinstance(algo, schema.Replaying):
-        yield from _of_replay(algo)
+        yield from _of_replay(algo, config.budget)
     if isinstance(algo, schema.Hybrid):
         if isinstance(config.env, schema.Atari):
             yield Idle("algo.focus reward", "on MsPacman, algo=hra learns distances, not rewards")
@@ -64,10 +64,12 @@ def _of_network(algo: schema.Network) -> Iterator[Idle]:
         yield Idle(keys, "algo.network replaces it", "algo.network")
 
 
-def _of_replay(algo: schema.Replaying) -> Iterator[Idle]:
+def _of_replay(algo: schema.Replaying, budget: schema.Budget) -> Iterator[Idle]:
     if not algo.target_sync:
         keys = f"algo.tau algo.target_sync_unit{' algo.rule' * (algo.rule == 'double')}"
         yield Idle(keys, "there is no target network (algo.target_sync)", "algo.target_sync")
+    elif algo.target_sync > (getattr(budget, algo.target_sync_unit, None) or algo.target_sync):
+        yield Idle("algo.tau", "the budget ends before the first sync", "algo.target_sync budget")
     if algo.replay in ("uniform", "consecutive"):
         yield Idle("algo.priority", "algo.replay isn't prioritised", "algo.replay")
     elif not algo.priority.exponent:

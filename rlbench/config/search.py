@@ -3,6 +3,7 @@
 A space is written as Hydra writes a sweep, in a YAML file or on the command line.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,6 @@ import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from rlbench.config import schema
-from rlbench.config.budget import SCHEDULES
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import as_user_error
 from rlbench.config.idle import idle_settings
@@ -28,7 +28,7 @@ Dimension = dict[str, Any]
 # Far from the seeds that a study uses, so that the winner's studies are on fresh ones.
 _SEARCH_DEFAULTS = ("seed=1000000", "seeds=4")
 _SEARCHABLE = ("algo.", "reward.")
-_PACES = (".duration", ".decay")
+_PACES = re.compile(r"algo\.[\w.]+\.(duration|decay)=")
 
 
 class Request(NamedTuple):
@@ -59,7 +59,12 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
     ranges = [line for line in rest if parse(parser, line).is_sweep_override()]
     fixed = [line for line in rest if line not in ranges]
 
-    start, *others = expand([*_SEARCH_DEFAULTS, *fixed], catalogue)
+    try:
+        start, *others = expand([*_SEARCH_DEFAULTS, *fixed], catalogue)
+    except UserError:  # an exponential schedule may be valid only with its decay
+        start, *others = expand(
+            [*_SEARCH_DEFAULTS, *fixed, *_first_paces(parser, ranges)], catalogue
+        )
     if others:
         raise UserError(f"This experiment sweeps {', '.join(start.swept)}. Give each one value.")
     if not isinstance(start.config.algo, schema.Learner):
@@ -78,13 +83,23 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
     tree = start.config.model_dump(mode="json")
     with as_user_error():
         space = dict(_dimension(parser, line, tree) for line in ranges)
-    # A duration or a decay that is searched counts the same unit as one that is given.
-    paces = [key for key in space if key.rpartition(".")[0] in SCHEDULES and key.endswith(_PACES)]
-    firsts = [f"{key}={show(extremes(space[key])[0])}" for key in paces]
+    firsts = _first_paces(parser, ranges)
     base = expand([*_SEARCH_DEFAULTS, *fixed, *firsts], catalogue)[0] if firsts else start
     origins = {k: o for k, o in base.origins.items() if k not in space}
     origins |= dict.fromkeys(typed, Origin(Level.COMMAND))
     return Request(start, replace(base, origins=origins), space, limits)
+
+
+def _first_paces(parser: OverridesParser, ranges: Sequence[str]) -> list[str]:
+    """A duration or a decay that is searched counts the same unit as one that is given."""
+    lines = []
+    for line in filter(_PACES.match, ranges):
+        override: Any = parse(parser, line)
+        if override.is_interval_sweep():
+            lines.append(f"{override.key_or_group}={override._value.start}")
+        else:
+            lines.append(read_axis(parser, line).settings[0].text)
+    return lines
 
 
 def _acts(start: Configuration, key: str) -> bool:

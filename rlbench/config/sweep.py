@@ -101,6 +101,7 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
         _check_size(math.prod(len(axis.settings) for axis in axes) * _seeds_asked(axes))
         choices = itertools.product(*(axis.settings for axis in axes))
         keys = [axis.key for axis in axes if axis.swept and axis.key != "seed"]
+        keys += _keys_that_follow_the_seed(composer, axes)
         found = _gather_seeds(composer, choices, list(dict.fromkeys(keys)))
         is_multirun = any(a.swept for a in axes) or any(flag in lines for flag in MULTIRUN_FLAGS)
         first = [axis.settings[0] for axis in axes]
@@ -112,6 +113,16 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
         replace(c, config=c.config.model_copy(update=whole), name=name, notes=[*c.notes, *notes])
         for c in found
     ]
+
+
+def _keys_that_follow_the_seed(composer: Composer, axes: list[Axis]) -> list[str]:
+    """With `seed=1,2 env.seed=${seed}`, the two aren't seeds of one configuration."""
+    if not any(axis.swept and axis.key == "seed" for axis in axes):
+        return []
+    ends = ([axis.settings[end * (axis.key == "seed")] for axis in axes] for end in (0, -1))
+    first, last = (dict(flatten(composer.compose(settings).tree)) for settings in ends)
+    keys = [key for key in first if first[key] != last[key] and key != "seed"]
+    return [key for key in keys if not _STUDY_WIDE.fullmatch(key)]
 
 
 def _unplanned(composer: Composer, axes: list[Axis]) -> list[str]:
@@ -171,7 +182,7 @@ def _gather_seeds(
         _check_size(config.seeds)
         checked = dict(flatten(config.model_dump())) if swept_keys else {}
         typed = {setting.key: setting.value for setting in settings}
-        swept = {key: as_cell(checked.get(key, typed[key])) for key in swept_keys}
+        swept = {key: as_cell(checked.get(key, typed.get(key))) for key in swept_keys}
         seeds = gathered.setdefault(repr(swept), (config, swept, job, {}))[3]
         seeds.update(dict.fromkeys(range(config.seed, config.seed + config.seeds)))
     return [

@@ -40,6 +40,8 @@ def as_cell(value: Any) -> int | float | str:
 
 def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
     group = key.partition(".")[0]
+    if group in ("tune", "space") and group not in tree:
+        return UserError(f"{key} is a setting of `rlbench tune`.")
     if key.removeprefix("algo.") in _OTHER_NAMES:
         return UserError(
             f"{key} isn't a setting. Did you mean {_OTHER_NAMES[key.removeprefix('algo.')]}?"

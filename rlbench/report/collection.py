@@ -160,10 +160,18 @@ class Collection:
         metric, *others = {member.config.eval.metric for member in members}
         if others or metric not in results or results[metric].isna().all():
             metric = "eval_return"
-        weights, *mixed = {member.settings.get("eval.keep", "last") for member in members}
+        best = {n for n in numbers if self.members[n].settings.get("eval.keep") == "best"}
         columns = [{key: _cell(member.value(key)) for key in keys} for member in members]
         unswept = settings.unswept_differences([member.settings for member in members], columns)
-        return Ranking(results, keys, title, metric, "mixed" if mixed else weights, unswept)
+        learners = {
+            row.get("algo"): None
+            for m, row in zip(members, columns, strict=True)
+            if "algo.alpha" in m.settings
+        }
+        can_equalise = len(learners) > 1 and not any(member.config.terms for member in members)
+        is_by_algo = can_equalise and any(each.column == "algo" for each in unswept)
+        equaliser = next(iter(learners)) if is_by_algo else None
+        return Ranking(results, keys, title, metric, best, unswept, equaliser)
 
     def verdict(self, ranking: Ranking) -> list[str]:
         if not self.space:
@@ -213,6 +221,11 @@ class Retested(Collection):
 
     def _config(self, folder: Folder, entry: Entry) -> Config:
         return validate(changed(folder.config(entry.number), self.changes))
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """A search's conclusion is about its own tests, not these."""
+        return {}
 
     def _names_a_task(self, key: str) -> bool:
         return key not in self.changes and super()._names_a_task(key)

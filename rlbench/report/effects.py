@@ -111,12 +111,14 @@ class Effect:
     @property
     def _finding(self) -> str:
         key, gaps = self.key, self._gaps[1]
+        averaged = " on average" if self._places.shape[1] > 1 else ""
         if self.changed_nothing:
             return f"{key} changed nothing: all its values gave identical results."
         if pair := self._largest(gaps.second_is_lost_more, gaps.second_lost - gaps.first_lost):
             return f"{key} matters: {self._losses(pair)}."
         if pair := self._largest(gaps.is_fair & (gaps.safe_low > TINY), gaps.value):
-            return f"{key} matters: {_lead(pair)}."
+            reverse = self._local_lead(pair.second)
+            return f"{key} matters: {_lead(pair)}{averaged}.{f' But {reverse}.' * bool(reverse)}"
         if pair := self._largest(gaps.is_fair & (gaps.low > TINY), gaps.value):
             return (
                 f"{key} changes the usual result: {pair.first} scored {number(pair.gap.value)} "
@@ -128,16 +130,37 @@ class Effect:
                 f"No clear effect of {key}: {pair.first} scores more than {pair.second} when it "
                 f"finishes, but {self._losses(pair)}."
             )
+        if local := self._local_lead():
+            return f"{key} matters, depending on the other settings: {local}."
+        if pair := self._largest(gaps.first_lost + gaps.second_lost > 0, gaps.second_lost):
+            return f"No clear effect of {key}, and no bound on it: {self._losses(pair)}."
         if pair := self._largest(np.isfinite(gaps.value), gaps.safe_high):
-            has_lost = pair.gap.first_lost or pair.gap.second_lost
-            lost = f" Also, {self._losses(pair)}." if has_lost else ""
             return (
                 f"No clear effect of {key}, though it may be as large as "
-                f"{number(pair.gap.safe_high)}.{lost}"
+                f"{number(pair.gap.safe_high)}{averaged}."
             )
         if self.ranking.has_enough:
             return f"Nothing finished in which to compare the values of {key}."
         return f"Too few seeds to say whether {key} matters."
+
+    def _local_lead(self, leader: Any = None) -> str:
+        """Opposite effects cancel in an average, so a fifth of the error rate is spent here."""
+        ranking, places = self.ranking, self._places[..., None]
+        if places.shape[1] == 1:
+            return ""
+        count = 5 * pairs(len(places)) * places.shape[1] * len(effects(ranking))
+        best = np.ma.masked_less(places, 0).min(axis=0).filled(-1)  # in each combination
+        gaps = contrast(ranking.evidence.at(best), ranking.evidence.at(places), count, ENOUGH_SEEDS)
+        leads = np.where(gaps.is_fair & (gaps.safe_low > TINY), gaps.value, 0)
+        if leader is not None:
+            leads *= ranking.table[self.key].to_numpy()[best[:, 0]] == leader
+        at = np.unravel_index(leads.argmax(), leads.shape)
+        if not leads[at]:
+            return ""
+        row = ranking.table.iloc[[best[at[1], 0]]].to_dict("records")[0]
+        where = " ".join(f"{key}={row[key]}" for key in ranking.keys if key != self.key)
+        pair = _Pair(row[self.key], self.values[at[0]], Contrast(*(field[at] for field in gaps)))
+        return f"with {where}, {_lead(pair)}"
 
     def _losses(self, pair: _Pair) -> str:
         how = " or ".join(s for s in LOST[::-1] if (self.ranking.results["status"] == s).any())

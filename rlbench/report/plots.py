@@ -138,7 +138,7 @@ def with_losses(ranked: Ranking, place: int, most: int = 80) -> str:
 
 
 def ranking(axes: Axes, ranked: Ranking) -> None:
-    table = ranked.table[ranked.table["seeds"] > 0].head(_MOST_RANKED)
+    table = ranked.table[ranked.table["seeds"] + ranked.table["lost"] > 0].head(_MOST_RANKED)
     labels = [with_losses(ranked, place, 40) for place in table.index]
     left = min(0.5, 0.04 + 0.0108 * max(map(len, labels)))
     rows = np.arange(len(table))

@@ -1,6 +1,6 @@
 """Ranks the configurations of one task."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,8 +29,14 @@ class Ranking:
     keys: Sequence[str]
     title: str = ""
     metric: str = "eval_return"
-    weights: str = "last"  # that the final test had: last, best, or mixed
+    kept_best: Set[int] = frozenset()  # the configurations whose final test had their best weights
     differences: Sequence[Difference] = ()
+    equaliser: str | None = None  # an algorithm whose terms would remove some of those
+
+    @cached_property
+    def weights(self) -> str:
+        is_whole = len(self.kept_best) == self.results["configuration"].nunique()
+        return "last" if not self.kept_best else "best" if is_whole else "mixed"
 
     @property
     def measure(self) -> str:
@@ -143,8 +149,7 @@ class Ranking:
             "shortfall": optimum - mean.value,
         }
         if self.weights != "last":
-            is_best = "kept_step" in trials and trials["kept_step"].notna().any()
-            last = column("last_return" if is_best or self.weights == "best" else "eval_return")
+            last = column("last_return" if configuration in self.kept_best else "eval_return")
             row["last_return"] = last[ended].mean() if ended.any() else np.nan
         if "study" in trials:
             row["study"] = ", ".join(trials["study"].unique())

@@ -53,7 +53,8 @@ class FinalTest:
     def is_worse(self) -> bool:
         """Clearly or not: nothing speaks for leaving the starting settings."""
         tuned, starting = self.rows["lost"]
-        return bool(tuned > starting or (tuned == starting and self.gain.value < -TINY))
+        scores_less = self.gain.value < -TINY and not self.gain.second_is_lost_more
+        return bool(tuned > starting or scores_less)
 
     def sentences(self) -> Iterator[str]:
         for _, row in self.rows.iterrows():

@@ -100,13 +100,27 @@ def unswept_differences(
         _difference(key, [(s[key], row) for s, row in zip(each, columns, strict=True) if key in s])
         for key in differing(each)
         if key not in skipped and not any(overlap(key, column) for column in shown)
+        if not _is_one_share(key, each)
     ]
+
+
+def _is_one_share(key: str, each: Sequence[Settings]) -> bool:
+    """A schedule that lasts the same share of each budget is the same schedule."""
+    name, _, leaf = key.rpartition(".")
+    pairs = [(s[key], s.get(f"budget.{s.get(f'{name}.unit')}")) for s in each if key in s]
+    if leaf != "duration" or not all(isinstance(limit, int) for _, limit in pairs):
+        return False
+    duration, limit = max(pairs, key=lambda pair: pair[1] or 0)
+    return all(abs(duration * other / limit - length) <= 1 for length, other in pairs)
 
 
 def _difference(key: str, rows: list[tuple[Any, Mapping[str, Any]]]) -> Difference:
     for column in rows[0][1]:
         found = list(dict.fromkeys((row[column], value) for value, row in rows))
         if len(found) == len(dict(found)):
-            values = [f"{value} for {level}" for level, value in found]
+            values = [
+                f"{value} for {level if column in GROUP_NAMES else f'{column}={level}'}"
+                for level, value in found
+            ]
             return Difference(key, listed(values, 6), column)
     return Difference(key, listed(list(dict.fromkeys(str(value) for value, _ in rows)), 6), None)

@@ -21,10 +21,10 @@ def verdict(ranking: Ranking) -> list[str]:
     optimum = f" The optimum is {number(optima.iat[0])}." if len(optima) else ""
     sentences = [_headline(ranking) + optimum, *_differences(ranking), *_losses(ranking)]
     corrected = ranking.corrected_score if ranking.has_enough else np.nan
-    if number(corrected) not in ("–", number(best["mean"])):
+    if best["mean"] - corrected > max(TINY, (best["mean"] - best["low"]) / 10):
         sentences.append(
-            f"Being picked as best flatters a score: expect about {number(corrected)} "
-            f"on new seeds, not {number(best['mean'])}."
+            "Being picked as best flatters a score: whichever leads such a study can expect "
+            f"about {number(corrected)} on new seeds."
         )
     # With too few seeds for a ranking, the headline has said all that there is to say.
     found = effects(ranking)
@@ -52,6 +52,11 @@ def _headline(ranking: Ranking) -> str:
     if best["lost"]:
         whose = "Every configuration lost trials" if len(table) > 1 else "Trials were lost"
         return f"{whose}, so there is no fair mean: the survivors' would flatter."
+    is_finished = ranking.results["status"] == "finished"
+    if (unscored := is_finished & ranking.results[ranking.metric].isna()).any():
+        configuration = ranking.results["configuration"][unscored].iat[0]
+        label = ranking.labels[table["configuration"].tolist().index(configuration)]
+        return f"No winner can be named, since {label} has no {ranking.measure}."
     if not ranking.has_enough:
         aim = "rank these" if len(table) > 1 else "say how well this does in general"
         return f"Too few seeds ({ranking.fewest_seeds}) to {aim}: try seeds=30."
@@ -60,9 +65,9 @@ def _headline(ranking: Ranking) -> str:
         return f"Over {best['seeds']:.0f} seeds, the {ranking.measure} averages {mean}."
     has = f"a {ranking.measure} of {score(best)}".replace("a eff", "an eff")
     if ranking.winner is not None:
-        risk = "" if np.isnan(best["low"]) else f" Note that {unseen_failures(int(best['seeds']))}."
-        is_exact = ranking.is_exact[best["configuration"]]
-        return f"{leader} beats every other configuration, with {has}.{risk * (not is_exact)}"
+        is_untried = best["high"] > best["low"] and not best["failure_rate"] > 0
+        risk = f" Note that {unseen_failures(int(best['seeds']))}." if is_untried else ""
+        return f"{leader} beats every other configuration, with {has}.{risk}"
     is_worse = ranking.gaps.first_is_better[1:]
     if (is_worse | (ranking.gaps.low[1:] > TINY)).all():
         return (
@@ -81,9 +86,8 @@ def _differences(ranking: Ranking) -> list[str]:
     if not ranking.differences:
         return []
     said = "; ".join(f"{each.key} ({each.values})" for each in ranking.differences)
-    first = ranking.results["algo"].iat[0] if "algo" in ranking.keys else None
-    is_by_algo = any(each.column == "algo" for each in ranking.differences)
-    hint = f" terms={first} gives them all its tuned values, for equal terms." * is_by_algo
+    name = ranking.equaliser
+    hint = f" For equal terms, terms={name} gives each its tuned values." if name else ""
     return [f"These settings differ too: {said}.{hint}"]
 
 

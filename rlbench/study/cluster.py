@@ -76,7 +76,8 @@ class ClusterPlan:
                         f"The jobs were refused: {refusal}. Try again with "
                         f"`rlbench resume {folder.path} hydra.launcher.KEY=VALUE`."
                     )
-                for _ in range(_TICKS_BETWEEN_LOOKS[self.launcher.cluster] * bool(blocks)):
+                pause = _TICKS_BETWEEN_LOOKS[self.launcher.cluster] << min(refusals // 2, 5)
+                for _ in range(pause * bool(blocks)):
                     time.sleep(_TICK * (not board.stopping))
                     yield []
         finally:

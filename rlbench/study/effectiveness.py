@@ -76,6 +76,8 @@ def check(configurations: Sequence[Configuration], designs: Sequence[Design]) ->
         for key, origin in configuration.origins.items():
             found = next((each for each in idle if each.covers(key)), None)
             if found and _is_excused(key, found, configuration.origins):
+                if key == "algo.rule":  # Double DQN is then DQN, whoever made it so
+                    reasons[key][found.why] += 1
                 continue
             setting = _as_written(key, values.get(key), origin)
             uses[setting] += 1

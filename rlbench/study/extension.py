@@ -4,20 +4,22 @@ The new budget trains in a copy of the study under budgets/. Only when every tri
 two change places, so the study's own files are always of one budget, and the other stays on disk.
 """
 
+import contextlib
 import hashlib
 import math
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlbench.config.budget import LIMITS, SCHEDULES
 from rlbench.config.idle import idle_settings
 from rlbench.config.schema import Config, Learner
-from rlbench.config.validation import flatten, show, updated
-from rlbench.errors import UserError
+from rlbench.config.sweep import Configuration
+from rlbench.config.validation import changed, flatten, show, updated, validate
+from rlbench.errors import UserError, suggest
 from rlbench.study import settings
 from rlbench.study.folder import BUDGETS, PARTS, Folder, Result, write_text
 from rlbench.study.revision import stored_configuration
@@ -34,31 +36,37 @@ def pending(folder: Folder) -> Folder | None:
     return side if side and side.is_study else None
 
 
-def abandon(folder: Folder) -> None:
-    """Its files stay, so asking for that budget again goes on from them."""
-    (folder.path / BUDGETS / "pending").unlink(missing_ok=True)
+def set_pending(folder: Folder, side: Folder | None) -> None:
+    """An extension that is no longer pending keeps its files, so its budget goes on from them."""
+    marker = folder.path / BUDGETS / "pending"
+    if side is None:
+        marker.unlink(missing_ok=True)
+    else:
+        write_text(marker, side.path.name, durable=True)
 
 
 def choose(folder: Folder, changes: Mapping[str, Any]) -> Folder:
-    """The folder to train in, for these `budget.*` changes. It may be the study's own."""
+    """The folder to train in, for these changes to the budget. It may be the study's own."""
     if not changes:
         return pending(folder) or folder
-    if not any("rule" in folder.config(entry.number)["algo"] for entry in folder.entries):
-        raise UserError(f"{next(iter(changes))} would change nothing: this study has no learner.")
-    budgets = [_new_budget(folder, entry.number, changes) for entry in folder.entries]
-    marker = folder.path / BUDGETS / "pending"
-    if budgets == _budgets(folder):
-        abandon(folder)
+    present = _budgets(folder)
+    budgets = None if "budget" in changes else _new_budgets(folder, changes)
+    name = _name(budgets) if budgets else str(changes["budget"])
+    if name == _name(present):
+        set_pending(folder, None)
         return folder
-    side = Folder(marker.with_name(_name(budgets)))
-    if not side.is_study:
-        source = pending(folder)
-        if source is None or _objection(source, budgets):
-            source = folder
-        if objection := _objection(source, budgets):
-            raise UserError(objection)
-        _branch(source, side, budgets)
-    write_text(marker, side.path.name, durable=True)
+    side = Folder(folder.path / BUDGETS / Path(name).name)
+    if side.is_study:
+        return side
+    if budgets is None:
+        known = [_name(present), *(f.parent.name for f in side.path.parent.glob("*/study.json"))]
+        raise UserError(f"budget={name}: this study has no such budget. {suggest(name, known)}")
+    source = pending(folder)
+    if source is None or _objection(source, budgets):
+        source = folder
+    if objection := _objection(source, budgets):
+        raise UserError(objection)
+    _branch(source, side, budgets)
     return side
 
 
@@ -75,33 +83,34 @@ def adopt(folder: Folder, side: Folder) -> bool:
     shutil.rmtree(old.path, ignore_errors=True)
     _link_parts(folder, old, ["inputs"])
     folder.exchange(side, old)
-    abandon(folder)
     if is_new:  # the new checkpoints go further, and they may be large
         shutil.rmtree(old.path / "checkpoints" if before.any() else old.path)
     return True
 
 
 def way_back(folder: Folder, side: Folder) -> str:
-    """The settings that bring the study's present budget back."""
-    old, new = _budgets(folder)[0], _budgets(side)[0]
-    is_lone = sum(old[name] is not None for name in LIMITS) == 1
-    names = [n for n in old if old[n] != new[n] and not (is_lone and n in LIMITS and not old[n])]
-    return " ".join(f"budget.{name}={show(old[name])}" for name in names)
+    """The settings that bring the present budget back. Where none can, its name does."""
+    old, new = _budgets(folder), side.config(0)["budget"]
+    every = {f"budget.{name}": value for name, value in old[0].items() if value != new[name]}
+    for changes in ({key: value for key, value in every.items() if value}, every):
+        with contextlib.suppress(UserError):
+            if changes and _new_budgets(folder, changes) == _new_budgets(side, changes) == old:
+                return " ".join(f"{key}={show(value)}" for key, value in changes.items())
+    return f"budget={_name(old)}"
 
 
-def schedule_notes(configs: list[Config]) -> list[str]:
-    notes: dict[str, None] = {}
-    for config in configs:
-        values = dict(flatten(config.model_dump()))
-        idle = list(idle_settings(config))
-        for name in SCHEDULES if isinstance(config.algo, Learner) else ():
-            key = f"{name}.duration"
-            if key in values and not any(each.covers(key) for each in idle):
-                factor = " times algo.alpha" * (name == "algo.alpha_schedule")
-                end, time = values[f"{name}.end"], f"{values[key]:,} {values[f'{name}.unit']}"
-                notes[f"{name} reaches {end:g}{factor} after {time}, and stays there."] = None
-    more = ["The other configurations' do likewise."] * (len(notes) > 4)
-    return ["The schedules don't stretch.", *list(notes)[:4], *more] if notes else []
+def schedule_notes(configurations: Sequence[Configuration]) -> list[str]:
+    """Where the first configuration's schedules end."""
+    config, notes = configurations[0].config, []
+    values, idle = dict(flatten(config.model_dump())), list(idle_settings(config))
+    for name in SCHEDULES:
+        key = f"{name}.duration"
+        if key in values and not any(each.covers(key) for each in idle):
+            factor = " times algo.alpha" * (name == "algo.alpha_schedule")
+            end, time = values[f"{name}.end"], f"{values[key]:,} {values[f'{name}.unit']}"
+            notes.append(f"{name} reaches {end:g}{factor} after {time}, and stays there.")
+    whose = " In the first configuration:" * (len(configurations) > 1 and bool(notes))
+    return [f"The schedules don't stretch with the budget.{whose}", *notes]
 
 
 def _budgets(folder: Folder) -> list[Budget]:
@@ -113,17 +122,22 @@ def _name(budgets: list[Budget]) -> str:
     return f"{limits}_{hashlib.sha256(repr(budgets).encode()).hexdigest()[:6]}"
 
 
-def _new_budget(folder: Folder, number: int, changes: Mapping[str, Any]) -> Budget:
+def _new_budgets(folder: Folder, changes: Mapping[str, Any]) -> list[Budget]:
     """As in training, a limit replaces a lone one. Of several, those not named stay."""
     for key in changes.keys() & folder.swept_keys:
         raise UserError(f"{key} is what this study sweeps, so it can't be changed.")
-    old = folder.config(number)["budget"]
-    limits = [f"budget.{name}" for name in LIMITS if old[name] is not None]
+    trees = [folder.config(entry.number) for entry in folder.entries]
+    learns = ["rule" in tree["algo"] for tree in trees]
+    if not any(learns):
+        raise UserError(f"{next(iter(changes))} would change nothing: this study has no learner.")
     is_given = any(changes.get(f"budget.{name}") is not None for name in LIMITS)
-    if is_given and len(limits) == 1 and limits[0] not in folder.swept_keys:
-        changes = {limits[0]: None, **changes}
-    config = stored_configuration(folder, number, dict(changes)).config
-    return config.budget.model_dump() if isinstance(config.algo, Learner) else old
+    budgets = []
+    for tree, is_learner in zip(trees, learns, strict=True):
+        lone, *others = (f"budget.{name}" for name in LIMITS if tree["budget"][name] is not None)
+        replaced = {lone: None} if is_given and not others and lone not in folder.swept_keys else {}
+        budget = validate(changed(tree, {**replaced, **changes})).budget
+        budgets.append(budget.model_dump() if is_learner else tree["budget"])
+    return budgets
 
 
 def _has_spent(result: Result, budget: Budget) -> list[str]:

@@ -1,6 +1,7 @@
 """What a study's results depend on beside its configs: the user's code, and the libraries."""
 
 import ast
+import dis
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -15,6 +16,7 @@ from types import CodeType
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from rlbench.config import schema
 from rlbench.config.schema import Config
@@ -96,7 +98,7 @@ def _fingerprint(setting: str) -> dict[str, str]:
         else:
             module, name = getattr(source, "__module__", ""), getattr(source, "__name__", "")
         if module == "__main__":  # a notebook has no file, and a script also holds its commands
-            hashes[f"__main__:{name}"] = _hash(repr(list(_behaviour(source, set()))))
+            hashes[f"__main__:{name}"] = _hash(repr(list(_behaviour(source, {}))))
         elif module.partition(".")[0] not in _VERSIONED:
             allow_local_modules()
             _hash_module(module, hashes, is_named=True)
@@ -124,7 +126,8 @@ def _hash_module(name: str, hashes: dict[str, str], is_named: bool = False) -> N
         return
     hashes[name] = _hash(ast.unparse(tree))
     package = name if file.stem == "__init__" else name.rpartition(".")[0]
-    for imported in () if _is_installed(file) else _imports(tree, package):
+    imports = [name.rpartition(".")[0], *_imports(tree, package)]
+    for imported in () if _is_installed(file) else filter(None, imports):
         _hash_module(imported, hashes)
 
 
@@ -156,22 +159,33 @@ def _is_installed(file: Path) -> bool:
     return is_standard or bool({"site-packages", "dist-packages"} & set(file.parts))
 
 
-def _behaviour(thing: Any, seen: set[int]) -> Iterator[Any]:
+def _behaviour(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
     """The bytecode and constants of a function or class, and of the globals that it names."""
-    thing = getattr(thing, "py_func", thing)
-    if isinstance(thing, int | float | str | bytes):
-        yield thing
-    elif isinstance(thing, tuple | frozenset):
-        for item in thing if isinstance(thing, tuple) else sorted(thing, key=repr):
-            yield from _behaviour(item, seen)
-    elif isinstance(thing, CodeType):
-        yield thing.co_code, thing.co_names
-        named = (vars(sys.modules["__main__"]).get(name) for name in thing.co_names)
-        yield from _behaviour((*thing.co_consts, *named), seen)
-    elif getattr(thing, "__module__", None) == "__main__" and id(thing) not in seen:
-        seen.add(id(thing))
-        if inspect.isclass(thing):
-            members = (v for k, v in vars(thing).items() if callable(v) or not k.startswith("__"))
-            yield from _behaviour((*thing.__bases__, *members), seen)
-        elif inspect.isfunction(thing):
-            yield from _behaviour((thing.__code__, thing.__defaults__), seen)
+    for wrapped in ("py_func", "__func__", "fget"):
+        thing = getattr(thing, wrapped, thing)
+    if isinstance(thing, int | float | str | bytes | np.generic | np.ndarray):
+        yield thing.tobytes() if isinstance(thing, np.ndarray) else thing
+    elif id(thing) not in seen:
+        seen[id(thing)] = thing
+        for part in _parts(thing):
+            yield from _behaviour(part, seen)
+
+
+def _parts(thing: Any) -> Iterable[Any]:
+    if isinstance(thing, dict):
+        return thing.items()
+    if isinstance(thing, tuple | list | set | frozenset):
+        return thing if isinstance(thing, tuple | list) else sorted(thing, key=repr)
+    if isinstance(thing, CodeType):
+        names = [i.argval for i in dis.get_instructions(thing) if i.opname == "LOAD_GLOBAL"]
+        named = map(vars(sys.modules["__main__"]).get, names)
+        return thing.co_code, *thing.co_names, *thing.co_consts, *named
+    if getattr(thing, "__module__", None) != "__main__":
+        return ()
+    if inspect.isfunction(thing):
+        closure = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, *closure
+    if inspect.isclass(thing):
+        members = [v for k, v in vars(thing).items() if callable(v) or not k.startswith("__")]
+        return *thing.__bases__, *members
+    return type(thing), getattr(thing, "__dict__", None)

@@ -6,35 +6,46 @@ from pyarrow import parquet
 
 from rlbench.study.folder import DAMAGED, Folder
 
+Damage = dict[int, list[str]]
+"""For each trial that has any, the kinds of file that are missing or can't be read."""
 
-def reopen_damaged(folder: Folder) -> int:
-    """Restores the configs, and marks each damaged trial as stopped. Returns how many there are."""
+
+def find(folder: Folder) -> Damage:
+    found = {}
+    for trial in sorted(folder.started_trials()):
+        result = folder.result(trial)
+        kinds = ["curves", "tests", *["policies"] * (result["status"] == "finished")]
+        broken = [kind for kind in kinds if not _opens(folder, kind, trial)]
+        if result["status"] != "finished":  # it may not have got as far as writing them
+            broken = [kind for kind in broken if folder.file(kind, trial).exists()]
+        if broken or result == DAMAGED:
+            found[trial] = broken
+    return found
+
+
+def mend(folder: Folder, damage: Damage) -> None:
+    """Restores the configs, and reopens the trials. Their scores stay until new ones are in."""
     for entry in folder.entries:
         if folder.intact_config(entry.number) is None:
             folder.write_config(entry.number, folder.config(entry.number))
-    count = 0
-    for trial in sorted(folder.started_trials()):
+    for trial, kinds in damage.items():
         result = folder.result(trial)
-        is_finished = result["status"] == "finished"
-        broken = [k for k in ("curves", "tests", "policies") if not _opens(folder, k, trial)]
-        for kind in broken:
+        folder.write_result(trial, ({} if result == DAMAGED else result) | {"status": "stopped"})
+        for kind in kinds:
             folder.file(kind, trial).unlink(missing_ok=True)
-        if result == DAMAGED or (is_finished and broken):
-            folder.write_result(trial, {"status": "stopped"})
-            count += 1
-    return count
 
 
 def _opens(folder: Folder, kind: str, trial: int) -> bool:
-    path = folder.file(kind, trial)
+    """A disk that refuses to be read raises, since the file may be sound."""
+    try:
+        contents = folder.file(kind, trial).read_bytes()
+    except FileNotFoundError:
+        return False
     try:
         if kind == "policies":
-            with safetensors.safe_open(path, "numpy"):
-                pass
+            safetensors.deserialize(contents)
         else:
-            parquet.ParquetFile(pa.BufferReader(path.read_bytes())).read(use_threads=False)
-    except PermissionError:
-        raise
+            parquet.ParquetFile(pa.BufferReader(contents)).read(use_threads=False)
     except (OSError, pa.ArrowInvalid, safetensors.SafetensorError):
         return False
     return True

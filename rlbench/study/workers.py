@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import functools
 import gc
 import os
 import signal
@@ -11,6 +12,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -150,7 +152,7 @@ class _Process:
         env = job.trials[0].design.config.env
         spec = gymnasium.registry.get(env.id) if isinstance(env, schema.Gym) else None
         try:
-            self.pool.submit(_run_registered, spec, job, folder, board).result()
+            self.pool.submit(_run_registered, spec, job, folder.path, board).result()
         except (BrokenProcessPool, ShutdownExecutorError) as error:
             self.close()
             if not board.stopping:
@@ -164,8 +166,12 @@ class _Process:
                 gc.collect()  # frees the pool's semaphores, which would be reported as leaked
 
 
-def _run_registered(spec: Any, job: Job, folder: Folder, board: Board) -> None:
+_folder_at = functools.cache(Folder)  # a worker reads the manifest once, however large it is
+
+
+def _run_registered(spec: Any, job: Job, path: Path, board: Board) -> None:
     """An environment registered in a notebook or script is unknown to a new process."""
+    folder = _folder_at(path)
     if spec is not None:
         gymnasium.registry[spec.id] = spec
     try:

@@ -59,13 +59,18 @@ class Writer:
         was = trace.read_text(encoding="utf-8") if trace.exists() else here
         own = [path for path in by_folder if Path(path).resolve() == self.folder.path.resolve()]
         former = [was] if was in by_folder else list(by_folder)
-        own = own or [path for path in former if not self._has_a_twin_in(Folder(Path(path)))]
+        own = own or [path for path in former if not self._belong_to_a_twin(Path(path))]
         runs = by_folder[own[0]] if own else []
         with store.turn(self.uri):
             for run in runs if own[:1] != [here] else ():
                 self.client.set_tag(run.info.run_id, _FOLDER, here)
         write_text(trace, here)
         return runs
+
+    def _belong_to_a_twin(self, path: Path) -> bool:
+        """The study that logged from there may still be there, or have moved with this one."""
+        places = {path, self.folder.path.with_name(path.name)} - {self.folder.path}
+        return any(self._has_a_twin_in(Folder(place)) for place in places)
 
     def _has_a_twin_in(self, other: Folder) -> bool:
         """One that logs to this store. If the store was copied too, it has its own."""

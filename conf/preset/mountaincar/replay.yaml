@@ -2,6 +2,7 @@
 algo:
   hidden: [48, 48, 48]
   gamma: 0.99
+  n_step: 4  # with one-step targets, the last weights often take a swing too many
   alpha: 0.001
   alpha_schedule: {kind: linear, end: 0.02}
   epsilon: {end: 0.01, duration: 2.5%}
