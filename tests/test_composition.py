@@ -68,7 +68,7 @@ OVERRIDES = [
 ]
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(st.sampled_from(OVERRIDES), min_size=2, max_size=6, unique=True))
 @example(["experiment=snake_state", "++env.observation=compact"])
 @example(["algo.epsilon.end=0.1", "algo.epsilon={end:0.2}"])

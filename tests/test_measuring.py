@@ -1,7 +1,5 @@
 """The faults that make a score mean something other than it says."""
 
-from pathlib import Path
-
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -36,10 +34,11 @@ def test_both_raw_and_shaped_returns_are_logged(train, scheme, total):
 
 
 def test_neither_success_nor_a_time_limit_is_a_failure(train):
-    Path("maze.txt").write_text("S.GH")  # the hole is out of reach
-    for env in ("env.file=maze.txt budget.episodes=50", f"{SHORT} env.max_steps=5"):
-        episodes = curves(train(env, "reward=fail_penalty"))
-        np.testing.assert_array_equal(episodes["reward"], episodes["shaped_reward"])
+    episodes = curves(train(SHORT, "env.max_steps=5 reward=fail_penalty"))
+    np.testing.assert_array_equal(episodes["reward"], episodes["shaped_reward"])
+    episodes = curves(train("env=frozenlake budget.episodes=2000 reward=fail_penalty"))
+    assert set(episodes.query("reward == 1")["shaped_reward"]) == {1}
+    assert -10 in set(episodes["shaped_reward"])
 
 
 def test_no_reset_seed_is_shared(train):
@@ -78,7 +77,8 @@ def test_testing_does_not_change_training(train, learner):
 
 def test_the_best_weights_are_kept_and_tested_on_new_episodes(train):
     line = (
-        "env=cartpole algo.alpha=0.05 algo.alpha_schedule.kind=constant algo.epsilon.duration=5e4"
+        "env=cartpole algo.n_step=1 algo.alpha=0.05 algo.alpha_schedule.kind=constant "
+        "algo.epsilon.duration=5e4"
     )
     study = train(line, "budget.steps=60000 eval.keep=best")
     tests = curves(study, "tests")

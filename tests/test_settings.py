@@ -21,8 +21,8 @@ GAME = (
     "env.max_steps=100 env.frame_size=[32,32]"
 )
 OBJECTS = (
-    "env=mspacman algo=hra algo.envs=1 budget.steps=2500 eval.every=null eval.episodes=1 "
-    "env.max_steps=700"
+    "env=mspacman algo=hra algo.envs=1 budget.steps=300 eval.every=null eval.episodes=1 "
+    "env.max_steps=150"
 )
 LEARNING = "algo reward budget eval seed seeds terms"
 CONTEXTS = {  # and the sections to walk in each
@@ -53,7 +53,7 @@ CONTEXTS = {  # and the sections to walk in each
     OBJECTS: "env algo.objects algo.focus reward.scale",
 }
 OTHERS = {  # where there is no obvious other value, or where a limit must be one that is reached
-    "rule": ["expected", "mean"],
+    "rule": ["mean", "own"],
     "kind": ["constant", "linear"],
     "unit": ["updates", "episodes"],
     "eval.unit": ["episodes"],

@@ -8,6 +8,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
@@ -39,6 +40,10 @@ class _Base(NamedTuple):
     origins: Origins
 
 
+_BUILT_IN_BASES: dict[tuple[str, ...], _Base] = {}
+"""Kept from one study to the next, since only a user's own files can change meanwhile."""
+
+
 @dataclass(frozen=True)
 class Job:
     tree: Tree
@@ -53,7 +58,7 @@ class Composer:
         self.catalogue, self.loader = catalogue, Loader(catalogue)
         self.parser = OverridesParser.create(self.loader)
         self._is_group = functools.cache(catalogue.is_group)
-        self._bases: dict[tuple[str, ...], _Base] = {}
+        self._bases = _BUILT_IN_BASES if catalogue.own is None else {}
         self._resolver_cache = OmegaConf.get_cache(OmegaConf.create())  # one ${now:} for all jobs
 
     def compose(self, settings: Sequence[Setting]) -> Job:
@@ -92,8 +97,8 @@ class Composer:
     ) -> DictConfig:
         if with_hydra or "${hydra" in repr(tree):
             lines = sorted(s.text for s in settings if not s.key.startswith("hydra"))
-            tree = tree | {"hydra": updated(base.hydra, {"job.override_dirname": ",".join(lines)})}
-            tree = _without_resolver(tree)
+            facts = {"job.override_dirname": ",".join(lines), "runtime.cwd": str(Path.cwd())}
+            tree = _without_resolver(tree | {"hydra": updated(base.hydra, facts)})
         root = OmegaConf.create(tree)
         root._metadata.resolver_cache = self._resolver_cache
         return root

@@ -146,9 +146,8 @@ def _check_planner(config: Config, task: Task) -> None:
         )
     if config.reward.by_time or config.reward.bonus:
         raise UserError(
-            f"reward={config.reward.name} depends on time, which "
-            f"algo={config.algo.name} can't see. "
-            "Use reward=default, or a learner such as algo=q_learning."
+            f"reward.{'by_time' if config.reward.by_time else 'bonus'} depends on time, which "
+            f"algo={config.algo.name} can't see. Leave it out, or use a learner such as algo=sarsa."
         )
 
 
@@ -186,7 +185,7 @@ def _check_parts(config: Config, task: Task, encoding: Encoding) -> int:
             f"algo.focus needs a MultiDiscrete observation with an entry for each of the "
             f"{task.parts} parts, and this one is {task.observations}. Set algo.focus=false."
         )
-    if is_divisible and encoding.shape[0] * task.parts * task.actions.n > MAX_TABLE_ENTRIES:
+    if is_divisible and encoding.shape[0] * task.parts * int(task.actions.n) > MAX_TABLE_ENTRIES:
         raise UserError(
             f"{_env_name(config)} has too many states for a table. Try algo.focus=true."
         )

@@ -226,8 +226,10 @@ class _Session:
         self.start, self.is_hopeless = start, False
         self.writer: Writer | None = None
         self.problem: str | None = None
+        self.failure = 0.0, 0.0  # when the latest failed attempt began and ended
 
     def attempt(self, work: Callable[[Writer], None]) -> bool:
+        began = time.monotonic()
         try:
             if self.writer is None:
                 folder = Folder.open(self.start["folder"])
@@ -236,6 +238,7 @@ class _Session:
             self.problem = None
         except Exception as error:
             self.writer, self.is_hopeless = None, isinstance(error, UserError)
+            self.failure = began, time.monotonic()
             self.problem = " ".join(without_passwords(str(error)).split())[:300] or repr(error)
         return self.problem is None
 
@@ -251,10 +254,12 @@ class _Session:
                 backlog.clear()
             else:
                 next_try = time.monotonic() + _PAUSE_SECONDS
-        deadline = time.monotonic() + _LAST_SECONDS
+        # An attempt that has only just failed may already have kept the user waiting.
+        (began, ended), now = self.failure, time.monotonic()
+        deadline = (began if self.problem and now - ended < 1 else now) + _LAST_SECONDS
         for tries in range(_LAST_TRIES):
             time.sleep(tries / 2)
-            if self.attempt(Writer.finish) or self.is_hopeless or time.monotonic() > deadline:
+            if time.monotonic() > deadline or self.attempt(Writer.finish) or self.is_hopeless:
                 break
         return self.problem
 
