@@ -51,7 +51,7 @@ class Seat(NamedTuple):
     def vacate(self) -> bool:
         """Withdraws the permit, unless a job is at work."""
         try:
-            with FileLock(self.lock, blocking=False):
+            with FileLock(self.lock).acquire(blocking=False):
                 self.withdraw_permit()
         except Timeout:
             return False
