@@ -11,6 +11,7 @@ from rlbench.report.evidence import Evidence, contrast
 from rlbench.report.ranking import Ranking
 from rlbench.report.statistics import Estimate
 from rlbench.report.verdict import verdict
+from rlbench.report.wording import span
 
 SHAPES = {
     "normal": (lambda rng: rng.normal(size=30), 0),
@@ -160,6 +161,10 @@ def test_identical_scores_give_no_certainty():
     assert "10 seeds can't rule out a failure rate of up to 26%" in verdict(found)[0]
     assert found.table["failure_rate_high"][0] == pytest.approx(1 - 0.05**0.1)
     assert ranking([[-13] * 1000, [-17] * 1000], worst_return=-1000).winner == 0
+
+
+def test_rounding_never_closes_an_interval():
+    assert span(499.962, 499.998) == "499.962 to 499.998" and span(1.5, 2.5) == "1.5 to 2.5"
 
 
 def test_few_seeds_support_no_claim():

@@ -14,6 +14,9 @@ def number(value: float) -> str:
 
 
 def span(low: float, high: float) -> str:
+    if number(low) == number(high) and high - low > 1e-9:  # rounding mustn't look like certainty
+        decimals = 1 - int(np.floor(np.log10(high - low)))
+        return f"{low:,.{max(0, decimals)}f} to {high:,.{max(0, decimals)}f}"
     return "–" if np.isnan(low) else f"{number(low)} to {number(high)}"
 
 
