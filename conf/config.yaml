@@ -24,6 +24,9 @@ eval:
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
   metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; eval_efficiency is env=fruit's
 
+curves:
+  whole_episodes: 300000  # training episodes that a trial stores one by one; later ones are merged into bins
+
 terms: null  # an algorithm whose tuned values every algorithm takes, to compare them on equal terms
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration

@@ -4,7 +4,7 @@ import gymnasium
 
 from rlbench.api import compare, evaluate, load, log, play, resume, train, tune
 from rlbench.errors import StudyWarning, UserError
-from rlbench.outcome import Interrupted, Search, Study
+from rlbench.study.outcome import Interrupted, Search, Study
 
 __all__ = [
     "Interrupted",
@@ -22,7 +22,7 @@ __all__ = [
     "tune",
 ]
 
-gymnasium.register("rlbench/Maze-v0", "rlbench.registered:maze")
-gymnasium.register("rlbench/Snake-v0", "rlbench.registered:snake")
-gymnasium.register("rlbench/Fruit-v0", "rlbench.registered:fruit")
-gymnasium.register("rlbench/MsPacmanObjects-v0", "rlbench.registered:pacman")
+gymnasium.register("rlbench/Maze-v0", "rlbench.config.registered:maze")
+gymnasium.register("rlbench/Snake-v0", "rlbench.config.registered:snake")
+gymnasium.register("rlbench/Fruit-v0", "rlbench.config.registered:fruit")
+gymnasium.register("rlbench/MsPacmanObjects-v0", "rlbench.config.registered:pacman")

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlbench import tracking
+from rlbench.config.trees import MULTIRUN_FLAGS
 from rlbench.errors import UserError, without_passwords
-from rlbench.outcome import Search, Study
+from rlbench.study.outcome import Search, Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from rlbench.report.video import Recording
-    from rlbench.study.folder import Folder
-    from rlbench.study.policy import Policy
+    from rlbench.store.folder import Folder
+    from rlbench.trial.policy import Policy
 
 # The heavy imports wait inside the functions, so that MLflow's process starts before them.
 
@@ -25,27 +26,27 @@ PathLike = str | os.PathLike[str]
 
 def _words(overrides: Sequence[str], with_flags: bool = False) -> list[str]:
     words = shlex.split(overrides) if isinstance(overrides, str) else overrides
-    return [word for word in words if with_flags or word not in ("-m", "--multirun")]
+    return [word for word in words if with_flags or word not in MULTIRUN_FLAGS]
 
 
 def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Study:
     """Runs a study. `overrides` are those of `rlbench train`; commas make a sweep."""
     lines = _words(overrides, with_flags=True)
     with tracking.tracker_for(lines) as tracker:
-        from rlbench import conducting
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.sweep import expand
+        from rlbench.study import runner
 
-        return conducting.start(expand(lines, Catalogue.of(config_dir)), lines, tracker)
+        return runner.start(expand(lines, Catalogue.of(config_dir)), lines, tracker)
 
 
 def tune(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Search:
     """Searches for good settings. `overrides` are those of `rlbench tune`."""
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
-        from rlbench import searching
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.search import read_request
+        from rlbench.study import searching
 
         return searching.start(read_request(lines, Catalogue.of(config_dir)), lines, tracker, began)
 
@@ -54,13 +55,13 @@ def resume(folder: PathLike, overrides: Sequence[str] = (), force: bool = False)
     """Finishes a stopped study or search, or extends it; with `force`, though its code changed."""
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
-        from rlbench import conducting
-        from rlbench.study.folder import Folder
+        from rlbench.store.folder import Folder
+        from rlbench.study import runner
 
         opened = Folder.open(folder)
         if "search" not in opened.manifest:
-            return conducting.finish(opened, lines, tracker, force)
-        from rlbench import searching
+            return runner.finish(opened, lines, tracker, force)
+        from rlbench.study import searching
 
         return searching.resume(opened, lines, tracker, began, force)
 
@@ -68,10 +69,10 @@ def resume(folder: PathLike, overrides: Sequence[str] = (), force: bool = False)
 def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
     """Logs to MLflow whatever of a study isn't there yet. Returns the store's URI."""
     with tracking.tracker_for(()) as tracker:
-        from rlbench.conducting import store_uri
         from rlbench.config.overrides import read_changes
-        from rlbench.study import revision
-        from rlbench.study.folder import Folder
+        from rlbench.store import revision
+        from rlbench.store.folder import Folder
+        from rlbench.study.runner import store_uri
 
         opened = Folder.open(folder)
         changes = read_changes(_words(overrides), ("mlflow",), "log")
@@ -90,7 +91,7 @@ def _typical_trial(folder: "Folder") -> int:
     """The best configuration's median trial."""
     if folder.trial_count == 1:
         return 0
-    from rlbench.report.collection import Collection
+    from rlbench.analysis.collection import Collection
 
     found = (ranking.typical_trial for ranking in Collection([folder]).rankings)
     return next((trial for trial in found if trial is not None), 0)
@@ -101,27 +102,22 @@ def load(folder: PathLike, trial: int | None = None, network: str | None = None)
 
     If it has your own `algo.network`, name that again.
     """
-    from rlbench.study.folder import Folder
-    from rlbench.study.policy import Policy
+    from rlbench.store.folder import Folder
+    from rlbench.trial.policy import load_policy
 
     opened = Folder.open(folder)
     trial = _typical_trial(opened) if trial is None else trial
-    opened.entry_of(trial)
-    if not opened.file("policies", trial).exists():
-        raise UserError(f"Trial {trial} has no policy: it is {opened.result(trial)['status']}.")
-    return Policy(opened, trial, network)
+    return load_policy(opened, trial, network)
 
 
 def evaluate(
     folder: PathLike, overrides: Sequence[str] = (), trial: int | None = None
 ) -> "pd.DataFrame":
-    """Tests stored policies on new episodes. Overrides may set `eval.*`, `env.*` and `seed`."""
-    import pandas as pd
-
-    from rlbench.study.folder import Folder
+    """Evaluates stored policies on new episodes. Overrides may set `eval.*`, `env.*` and `seed`."""
+    from rlbench.store.folder import Folder
     from rlbench.study.retest import retest
 
-    return pd.DataFrame(retest(Folder.open(folder), _words(overrides), trial))
+    return retest(Folder.open(folder), _words(overrides), trial)
 
 
 def play(
@@ -133,9 +129,9 @@ def play(
 ) -> "Recording":
     """Records an episode as a GIF or MP4; by default, of the best configuration's median trial."""
     from rlbench.report import video
-    from rlbench.study.folder import Folder
-    from rlbench.study.policy import named_by
-    from rlbench.study.revision import stored_configuration
+    from rlbench.store.folder import Folder
+    from rlbench.store.revision import stored_configuration
+    from rlbench.trial.policy import named_by
 
     opened = Folder.open(folder)
     trial = _typical_trial(opened) if trial is None else trial
@@ -149,13 +145,16 @@ def play(
 
 def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Study:
     """Rebuilds a study's report, or compares several studies in a new folder."""
-    from rlbench.report import page, search
-    from rlbench.report.collection import Collection
-    from rlbench.study.folder import Folder
+    from rlbench.analysis import search
+    from rlbench.analysis.collection import Collection
+    from rlbench.report import page
+    from rlbench.store.folder import Folder
 
     paths = [folders] if isinstance(folders, str | os.PathLike) else folders
     opened = list(dict.fromkeys(Folder.open(path) for path in paths))
-    collection = Collection(opened if len(opened) == 1 else list(map(search.final_test, opened)))
+    collection = Collection(
+        opened if len(opened) == 1 else list(map(search.final_evaluation, opened))
+    )
     if out is not None:
         home = Folder(Path(out).absolute())
         if [home] != opened and home.is_study:

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from rlbench import api, streams, tracking
 from rlbench.errors import StudyWarning, UserError, suggest
-from rlbench.outcome import Interrupted, Search, Study
+from rlbench.study.outcome import Interrupted, Search, Study
 
 _HYDRA_FLAGS = {
     "--cfg",
@@ -203,17 +203,17 @@ def _exit_code(study: Study) -> int:
 
 
 def _show(study: Study) -> None:
-    from rlbench.console import print_rankings
+    from rlbench.report.console import print_rankings
 
     print_rankings(study.collection)
     print(*study.collection.notes(), f"\nReport:    {study.report}", sep="\n")
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    from rlbench.analysis.collection import Retested
     from rlbench.config.overrides import read_changes
-    from rlbench.console import print_rankings, print_scores
-    from rlbench.report.collection import Retested
-    from rlbench.study.folder import Folder
+    from rlbench.report.console import print_rankings, print_scores
+    from rlbench.store.folder import Folder
 
     results = api.evaluate(options.folder, options.overrides, options.trial)
     print_scores(results)
@@ -230,14 +230,12 @@ def _play(options: argparse.Namespace) -> None:
 
 
 def _reproduce(options: argparse.Namespace) -> int:
-    from rlbench.console import print_table
-    from rlbench.reproduction import reproduce
+    from rlbench.report.console import print_table
+    from rlbench.study.reproduction import reproduce
 
     names, overrides = ([w for w in options.words if ("=" in w) == has] for has in (False, True))
     page, claims, studies = reproduce(names, overrides, options.quick, options.out)
-    print_table(
-        {name: claims[name].tolist() for name in ("claim", "measured", "verdict")}, most=len(claims)
-    )
+    print_table({name: claims[name].tolist() for name in ("claim", "measured", "verdict")})
     print(f"Report: {page}")
     return max(map(_exit_code, studies))
 

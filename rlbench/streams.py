@@ -3,10 +3,13 @@
 import os
 import signal
 import sys
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from rlbench.errors import without_passwords
 
+T = TypeVar("T")
 HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none
 
 
@@ -60,3 +63,17 @@ def make_lasting() -> None:
             _silence(descriptor)
             setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
     sys.stdout, sys.stderr = Lasting(sys.stdout), Lasting(sys.stderr)
+
+
+def counted(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
+    """Shows how far a pass over a sweep's configurations has come, if it takes a while."""
+    is_live = sys.stderr is not None and sys.stderr.isatty()
+    show_at, line = time.monotonic() + 1, ""
+    for done, item in enumerate(items):
+        if time.monotonic() > show_at:
+            show_at = time.monotonic() + (0.2 if is_live else 10)
+            line = f"{done / total:4.0%}  {doing} {done:,}/{total:,} configurations"
+            print(line, end="\r" if is_live else "\n", file=Lasting(sys.stderr), flush=True)
+        yield item
+    if line and is_live:
+        print(" " * len(line), end="\r", file=Lasting(sys.stderr), flush=True)

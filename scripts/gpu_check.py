@@ -21,8 +21,8 @@ import torch
 import rlbench
 from rlbench.core.random import Purpose, seeds
 from rlbench.q.architecture import Architecture
-from rlbench.q.torch_population import Population
-from rlbench.study import training
+from rlbench.q.torch.population import Population
+from rlbench.trial import training
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 

@@ -17,7 +17,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import rlbench
 from rlbench.report import page
-from rlbench.study import training
+from rlbench.trial import training
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,7 +63,7 @@ def stopping(monkeypatch):
             validate(self, *args)
             if next(calls) == after_tests:
                 os.kill(os.getpid(), signal.SIGTERM)
-                while not self.board.stopping:
+                while not self.progress.stopping:
                     pass
 
         with monkeypatch.context() as patch:

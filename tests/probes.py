@@ -61,14 +61,14 @@ class Spy(Probe):
 
     def reset(self, *, seed=None, options=None):
         Spy.seeds.append(seed)
-        self.age = 0
+        self.episode_step = 0
         return super().reset(seed=seed)
 
     def move(self, action):
-        before, self.age = self.state, self.age + 1
+        before, self.episode_step = self.state, self.episode_step + 1
         self.state = max(0, self.state + action - 1)
         reward, ended = self.np_random.normal(), self.state == 4
-        Spy.steps.append((before, action, reward, self.state, ended, self.age == 30))
+        Spy.steps.append((before, action, reward, self.state, ended, self.episode_step == 30))
         return reward, ended
 
 
@@ -145,9 +145,9 @@ class Coin(Probe):
     """Lasts 1 step or 100, at even odds."""
 
     def move(self, action):
-        self.age = getattr(self, "age", 0) + 1
-        ended = self.age == 100 or (self.age == 1 and self.np_random.random() < 0.5)
-        self.age *= not ended
+        self.episode_step = getattr(self, "episode_step", 0) + 1
+        ended = self.episode_step == 100 or (self.episode_step == 1 and self.np_random.random() < 0.5)
+        self.episode_step *= not ended
         return 1.0, ended
 
 

@@ -6,8 +6,8 @@ import rlbench
 from rlbench.core import loop
 from rlbench.core.state import FAILED, LIFE_LOST
 from rlbench.envs.task import Use
-from rlbench.study.assembly import make_world
-from rlbench.study.design import design
+from rlbench.trial.assembly import make_env_batch
+from rlbench.trial.spec import design
 
 TINY = (
     "env=mspacman algo.conv=[[4,8,8,0]] algo.hidden=[8] algo.warmup=100 algo.buffer_size=500 "
@@ -21,26 +21,26 @@ def designed(line):
 
 def test_a_game_is_whole_raw_and_four_frames_a_step():
     checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
-    world = make_world(checked.encoding, checked.actions, checked.heads, 1, 1)
-    env = checked.task.make(world, Use(checked.encoding))
-    lane = world.lanes[0, 0]
+    envs = make_env_batch(checked.encoding, checked.actions, checked.heads, 1, 1)
+    env = checked.task.make(envs, Use(checked.encoding))
+    lane = envs.timesteps[0, 0]
     rng = np.random.default_rng(0)
     lane["active"] = True
-    env.reset(world)
+    env.reset(envs)
     endings, rewards, frames = [], [], []
     while FAILED not in endings:
         lane["action"] = rng.integers(9)
-        env.step(world)
+        env.step(envs)
         frames.append(env.pending[0][4]["episode_frame_number"][0])
-        env.wait(world)
+        env.wait(envs)
         endings.append(lane["ending"]), rewards.append(lane["reward"])
-        before = world.observations.reshape(4, -1)
-        after = world.next_observations.reshape(4, -1)
+        before = envs.observations.reshape(4, -1)
+        after = envs.next_observations.reshape(4, -1)
         np.testing.assert_array_equal(before[1:], after[:-1])
-        loop.follow(world, 0, 0)
+        loop.follow(envs, 0, 0)
     assert frames[100] - frames[0] == 400
     assert endings.count(LIFE_LOST) == 2 and max(rewards) >= 10
-    assert (world.observations.reshape(4, -1) == world.observations.reshape(4, -1)[0]).all()
+    assert (envs.observations.reshape(4, -1) == envs.observations.reshape(4, -1)[0]).all()
 
 
 def test_scores_are_of_whole_games_and_overlap_changes_nothing(train):

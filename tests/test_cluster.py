@@ -17,9 +17,9 @@ from helpers import assert_same_study, wait_for
 import rlbench
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
-from rlbench.study import cluster, cluster_job
-from rlbench.study.creation import design_trials
-from rlbench.study.folder import Folder
+from rlbench.execution import cluster, cluster_job
+from rlbench.store.folder import Folder
+from rlbench.study.creation import specify_trials
 
 LOCAL = "hydra/launcher=submitit_local"
 LONG = "env=taxi algo=sarsa budget.episodes=null budget.steps=5e7 algo.epsilon.end=1 seeds=2"
@@ -141,11 +141,11 @@ def test_a_job_that_was_taken_for_dead_trains_nothing(train):
     folder.file("trials", 0).unlink()
     seat = cluster_job.Seat.new(folder)
     launched = expand(["env=taxi", LOCAL], Catalogue())
-    first = cluster_job.Order.of(folder, design_trials(launched), seat)
+    first = cluster_job.Order.of(folder, specify_trials(launched), seat)
     with FileLock(seat.lock, thread_local=False), ThreadPoolExecutor() as pool:
         assert not pool.submit(seat.vacate).result() and first.permit.exists()
     assert seat.vacate()
-    second = cluster_job.Order.of(folder, design_trials(launched), seat)
+    second = cluster_job.Order.of(folder, specify_trials(launched), seat)
     for order, status in ((first, "stopped"), (second, "finished")):
         job = "import pickle, sys; from rlbench.study.cluster_job import work; "
         job += "work(pickle.load(sys.stdin.buffer))"

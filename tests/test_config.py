@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlbench
-from rlbench import conducting
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
 from rlbench.config.sweep import expand
 from rlbench.config.validation import flatten
-from rlbench.study.creation import design_trials
-from rlbench.study.design import gpus
+from rlbench.study import runner as conducting
+from rlbench.study.creation import specify_trials
+from rlbench.trial.spec import gpus
 
 
 def configs(*lines, own=None):
@@ -21,7 +21,7 @@ def configs(*lines, own=None):
 
 
 def checked(*lines):
-    return design_trials(expand(lines, Catalogue()))
+    return specify_trials(expand(lines, Catalogue()))
 
 
 @pytest.mark.parametrize(

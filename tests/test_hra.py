@@ -8,15 +8,16 @@ from gymnasium import spaces
 from helpers import config_of
 
 import rlbench
-from rlbench.core import loop, objects
-from rlbench.core.state import ACTING, EPISODE, NEVER, TESTING, Block
+from rlbench.algos.hra import maze_map as maze_map
+from rlbench.algos.hra.positions import Positions
+from rlbench.core import loop
+from rlbench.core.state import ACTING, EPISODE, EVALUATING, NEVER, Block
 from rlbench.envs import fruit, grid
+from rlbench.envs.atari import objects
 from rlbench.envs.spaces import Encoding
-from rlbench.q import atlas
-from rlbench.q.positions import Positions
-from rlbench.study import settings
-from rlbench.study.assembly import make_world
-from rlbench.study.folder import Folder
+from rlbench.store.folder import Folder
+from rlbench.trial import settings
+from rlbench.trial.assembly import make_env_batch
 
 SPLIT = (
     "env=gym env.id=probes:Split-v0 algo=hra algo.gamma=0.5 algo.alpha=1 algo.epsilon.end=1 "
@@ -80,19 +81,19 @@ class Corridor:
     def __init__(self):
         config = config_of("env=mspacman algo=hra algo.epsilon.start=1 algo.alpha=1")
         space = spaces.Box(0, 255, (6, objects.COLUMNS), np.int16)
-        self.world = make_world(Encoding(space, False), 4, atlas.HEADS, 1, 1)
+        self.envs = make_env_batch(Encoding(space, False), 4, maze_map.HEADS, 1, 1)
         self.q = Positions.of(config.algo.objects.model_dump() | {"gamma": 0.9})
         trials = settings.trial_record(config)
         trials["pause_at"] = NEVER
-        block = Block(trials, self.world, np.zeros((1, 2), EPISODE))
-        memory, x = atlas.Moves.of(self.q.atlas, self.world, 16), 42
+        block = Block(trials, self.envs, np.zeros((1, 2), EPISODE))
+        memory, x = maze_map.Moves.of(self.q.maze_map, self.envs, 16), 42
         loop.resume(block)
-        self.world.observations[0, 0] = self.scene(x)
+        self.envs.observations[0, 0] = self.scene(x)
         for _ in range(3000):
             loop.act(block, self.q)
-            x = np.clip(x + 4 * grid.MOVES[self.world.lanes["action"][0, 0]][1], 2, 82)
-            self.world.next_observations[0, 0] = self.scene(x)
-            loop.absorb(block, memory, self.q, True)
+            x = np.clip(x + 4 * grid.MOVES[self.envs.timesteps["action"][0, 0]][1], 2, 82)
+            self.envs.next_observations[0, 0] = self.scene(x)
+            loop.observe(block, memory, self.q, True)
 
     @staticmethod
     def scene(x, *others, steps_edible=0):
@@ -100,16 +101,16 @@ class Corridor:
         rows += [(kind, at, 2, 1) for kind, at in others]
         return np.pad(rows, ((0, 6 - len(rows)), (0, 0))).ravel()
 
-    def worths(self, *scene, role=TESTING, **header):
-        world = self.world
-        world.observations[0, 0] = self.scene(*scene, **header)
-        self.q.values(world.shape, world.observations, world.shape.lanes, role, world.values)
-        return world.values[0, 0].sum(axis=1)
+    def worths(self, *scene, role=EVALUATING, **header):
+        envs = self.envs
+        envs.observations[0, 0] = self.scene(*scene, **header)
+        self.q.values(envs.shape, envs.observations, envs.shape.copies, role, envs.values)
+        return envs.values[0, 0].sum(axis=1)
 
 
 def test_positions_learn_distances_and_objects_steer_by_them():
     corridor, (right, left) = Corridor(), (1, 3)
-    known, xs = corridor.q.atlas, np.arange(2, 83, 4)
+    known, xs = corridor.q.maze_map, np.arange(2, 83, 4)
     heads = corridor.q.table[known.states[0, 1, 21, 1], right, known.cells[0, 0, xs // 4]]
     np.testing.assert_allclose(heads, 0.9 ** (1 + np.abs(xs - 46) / 4), rtol=0.01)
 

@@ -8,8 +8,8 @@ import pytest
 from helpers import curves, weights
 
 import rlbench
-from rlbench.study import training
-from rlbench.study.assembly import make_q
+from rlbench.trial import training
+from rlbench.trial.assembly import make_q
 
 TABLES = ["q_learning", "sarsa", "expected_sarsa", "double_q"]
 PROBE = "env=gym algo.gamma=0.9 eval.every=null eval.episodes=1"
@@ -186,8 +186,8 @@ def test_double_q_matches_the_textbook(train, monkeypatch):
     probes.Spy.steps.clear()
     tables, move = [], probes.Spy.move
 
-    def keep(designs, seeds, device):
-        tables.append(make_q(designs, seeds, device))
+    def keep(specs, seeds, device):
+        tables.append(make_q(specs, seeds, device))
         return tables[0]
 
     def move_and_look(self, action):

@@ -18,9 +18,10 @@ from helpers import config_of
 import rlbench
 from rlbench import streams, tracking
 from rlbench.core import cache
-from rlbench.study import assembly, memory_limit, scheduling, workers
-from rlbench.study.design import design
+from rlbench.execution import memory_limit, scheduling, workers
 from rlbench.study.tasks import task_for
+from rlbench.trial import assembly
+from rlbench.trial.spec import design
 
 PACKAGE = Path(rlbench.__file__).parent
 
@@ -122,12 +123,12 @@ def test_a_game_that_runs_out_of_time_is_no_failure():
     from rlbench.envs.task import Use
 
     found = design(config_of("env=atari env.game=freeway env.frame_size=[36,36] env.frame_skip=60"))
-    world = assembly.make_world(found.encoding, found.actions, 1, 1, 1)
-    env, world.lanes["active"] = found.task.make(world, Use(found.encoding)), True
-    env.reset(world)
-    while not world.lanes["ending"].any():
-        env.step(world), env.wait(world)
-    assert world.lanes["ending"] == SUCCEEDED and not found.task.can_fail
+    envs = assembly.make_env_batch(found.encoding, found.actions, 1, 1, 1)
+    env, envs.timesteps["active"] = found.task.make(envs, Use(found.encoding)), True
+    env.reset(envs)
+    while not envs.timesteps["ending"].any():
+        env.step(envs), env.wait(envs)
+    assert envs.timesteps["ending"] == SUCCEEDED and not found.task.can_fail
 
 
 def test_fire_is_pressed_at_the_start_only_on_request():

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlbench
-from rlbench.envs import grid, maze_file
+from rlbench.envs import grid
+from rlbench.envs.maze import file as maze_file
 
 ROWS = ["#######", "#S..#$#", "#.#...#", "#H#.#.G", "#######"]
 CLEAN = "\n".join(ROWS) + "\n"

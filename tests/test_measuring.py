@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_same_study, curves, weights
 
 import rlbench
-from rlbench.report.verdict import verdict
+from rlbench.analysis.verdict import verdict
 
 SHORT = "env=cartpole budget.steps=4000 eval.episodes=5"
 LEARNERS = ["env=taxi algo=double_q budget.episodes=200", SHORT, f"{SHORT} backend=torch"]

@@ -8,28 +8,15 @@ from hypothesis import strategies as st
 from rlbench.core import sum_tree
 from rlbench.core.jit import extent
 from rlbench.core.online import Rollout
-from rlbench.core.replay import PRIORITISED, ForeignReplay, HostStore, Ledger, Replay
-from rlbench.core.state import (
-    FAILED,
-    LIFE_LOST,
-    NEVER,
-    RUNNING,
-    STEPS,
-    TRIAL,
-    TRUNCATED,
-    Block,
-    Shape,
-    new_batch,
-    new_observations,
-    new_world,
-)
-from rlbench.q.torch_device import DeviceStore
+from rlbench.core.replay import PRIORITISED, ForeignReplay, HostStore, Replay, ReplayIndex
+from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, STEPS, TRIAL, TRUNCATED, Block, Shape, new_batch, new_env_batch, new_observations
+from rlbench.q.torch.device import DeviceStore
 
 LANES, GAMMA = 2, 0.5
 
 
 def block_of(features):
-    world = new_world(Shape(extent(1), LANES, features, 2, extent(1)), np.float32, np.float32)
+    envs = new_env_batch(Shape(extent(1), LANES, features, 2, extent(1)), np.float32, np.float32)
     trials = np.zeros(1, TRIAL)
     trials[["gamma", "n_step", "running", "learning", "priority_exponent"]] = (
         GAMMA,
@@ -38,41 +25,41 @@ def block_of(features):
         True,
         1,
     )
-    world.lanes["active"] = True
-    return Block(trials, world, np.zeros((1, 1)))
+    envs.timesteps["active"] = True
+    return Block(trials, envs, np.zeros((1, 1)))
 
 
 def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
-    world = block.world
-    ledger = Ledger.of(world, capacity, rows, stack, sampling)
-    batch = new_batch(world, rows)
-    shape = (1, ledger.slots.shape[1], 1)
+    envs = block.envs
+    index = ReplayIndex.of(envs, capacity, rows, stack, sampling)
+    batch = new_batch(envs, rows)
+    shape = (1, index.slots.shape[1], 1)
     if on_device:
         store = DeviceStore(shape, np.float32, "cpu")
         return ForeignReplay(
-            ledger, store, batch, *(store.new_observations(rows, stack) for _ in "ab")
+            index, store, batch, *(store.new_observations(rows, stack) for _ in "ab")
         )
     store = HostStore(np.zeros(shape, np.float32), stack)
-    return Replay(ledger, store, batch, *(new_observations(world, rows) for _ in "ab"))
+    return Replay(index, store, batch, *(new_observations(envs, rows) for _ in "ab"))
 
 
 def play(block, memory, endings, stack=1):
     """Every frame and every action is a new number. Yields each lane's history after each step."""
-    world = block.world
+    envs = block.envs
     numbers = iter(range(1, 10**6))
     histories = [[] for _ in range(LANES)]
     stacks = [[next(numbers)] * stack for _ in range(LANES)]
     for row in endings:
         for e, ending in enumerate(row):
-            lane, after = world.lanes[0, e], [*stacks[e][1:], next(numbers)]
+            lane, after = envs.timesteps[0, e], [*stacks[e][1:], next(numbers)]
             lane["action"], lane["shaped"], lane["ending"] = after[-1], after[-1] % 7, ending
-            lane["age"] += 1
-            world.observations[0, e], world.next_observations[0, e] = stacks[e], after
+            lane["episode_step"] += 1
+            envs.observations[0, e], envs.next_observations[0, e] = stacks[e], after
             histories[e].append((stacks[e], after[-1], after[-1] % 7, ending, after))
             stacks[e] = after if ending in (RUNNING, LIFE_LOST) else [next(numbers)] * stack
-        block.trials["clock"][0, STEPS] += LANES
+        block.trials["counters"][0, STEPS] += LANES
         memory.add(block)
-        world.lanes["age"] *= np.isin(row, (RUNNING, LIFE_LOST))
+        envs.timesteps["episode_step"] *= np.isin(row, (RUNNING, LIFE_LOST))
         yield histories
 
 
@@ -135,7 +122,7 @@ def test_prioritised_replay_draws_by_error_and_corrects_for_it():
     samples = replay.batch.samples
     replay.draw(block)
     samples["error"] = 2 - samples["action"].astype(int)
-    replay.ledger.reprioritise(block, replay.batch)
+    replay.index.reprioritise(block, replay.batch)
     replay.draw(block)
     actions, first, counts = np.unique(samples["action"], return_index=True, return_counts=True)
     assert actions.tolist() == [3, 4, 5, 6]
@@ -160,10 +147,10 @@ def test_the_sum_tree_never_finds_an_empty_slot(weights, share):
 def test_lambda_returns_are_a_mixture_of_n_step_returns(endings, trace):
     block = block_of(1)
     block.trials["trace"] = trace
-    rollout = Rollout.of(block.world, len(endings), 1, 1)
+    rollout = Rollout.of(block.envs, len(endings), 1, 1)
     *_, histories = play(block, rollout, endings)
     samples = rollout.batch.samples[0]  # an observation's number stands in for its value
-    rollout.batch.targets[0, :, 0] = (
+    rollout.batch.td_targets[0, :, 0] = (
         samples["reward"] + samples["discount"] * rollout.next_observations[0, :, 0]
     )
     rollout.blend(block)
@@ -180,6 +167,6 @@ def test_lambda_returns_are_a_mixture_of_n_step_returns(endings, trace):
             shares = [(1 - trace) * trace**n for n in range(len(returns) - 1)] + [
                 trace ** (len(returns) - 1)
             ]
-            assert rollout.batch.targets[0, i * LANES + e, 0] == pytest.approx(
+            assert rollout.batch.td_targets[0, i * LANES + e, 0] == pytest.approx(
                 np.dot(shares, returns), abs=1e-4
             )

@@ -17,12 +17,13 @@ from torch.nn import functional
 
 from rlbench.core.state import ONLINE, TARGET, TRIAL, UPDATES, Block, new_batch
 from rlbench.envs.spaces import Encoding
-from rlbench.q import torch_network, torch_population
 from rlbench.q.architecture import Architecture
-from rlbench.q.mlp import Mlp
-from rlbench.q.torch_population import Population
-from rlbench.study import training
-from rlbench.study.assembly import make_world
+from rlbench.q.mlp.network import Mlp
+from rlbench.q.torch import network as torch_network
+from rlbench.q.torch import population as torch_population
+from rlbench.q.torch.population import Population
+from rlbench.trial import training
+from rlbench.trial.assembly import make_env_batch
 
 
 def device_population(net, first):
@@ -57,8 +58,8 @@ def reference(net, first):
 
 
 def setting(net, rows, count=1):
-    world = make_world(
-        Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net.heads, count, 1
+    envs = make_env_batch(
+        Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net.quantiles, count, 1
     )
     trials = np.zeros(count, TRIAL)
     trials[["alpha", "adam_epsilon", "huber_delta", "max_gradient_norm", "learning"]] = (
@@ -68,7 +69,7 @@ def setting(net, rows, count=1):
         np.inf,
         True,
     )
-    return Block(trials, world, np.zeros((count, 1))), new_batch(world, rows)
+    return Block(trials, envs, np.zeros((count, 1))), new_batch(envs, rows)
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -94,13 +95,13 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
         importance = rng.random(rows, np.float32)
         batch.samples["action"] = actions
         batch.samples["weight"] = importance
-        batch.targets[0, :, 0] = rng.normal(size=rows)
-        q.values(block.world.shape, observations, rows, ONLINE, batch.online)
+        batch.td_targets[0, :, 0] = rng.normal(size=rows)
+        q.values(block.envs.shape, observations, rows, ONLINE, batch.next_online_values)
         q.fit(block, observations, batch)
-        block.trials["clock"][:, UPDATES] += 1
+        block.trials["counters"][:, UPDATES] += 1
 
         values = model(torch.tensor(observations[0]))
-        targets = torch.tensor(batch.targets[0, :, 0])
+        targets = torch.tensor(batch.td_targets[0, :, 0])
         taken = values[range(rows), actions]
         each = (
             (taken - targets) ** 2
@@ -116,7 +117,7 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
         nn.utils.clip_grad_norm_(model.parameters(), clip)
         adam.step()
 
-        np.testing.assert_allclose(batch.online[0, ..., 0], values.detach(), atol=2e-5)
+        np.testing.assert_allclose(batch.next_online_values[0, ..., 0], values.detach(), atol=2e-5)
         np.testing.assert_allclose(batch.samples["error"][0], (taken - targets).detach(), atol=2e-5)
         assert block.trials["loss"][0] == pytest.approx(loss.item(), rel=1e-3, abs=1e-6)
         for ours, theirs in zip(q.export(0).values(), model.parameters(), strict=True):
@@ -134,7 +135,7 @@ def test_only_the_chosen_trials_learn_and_sync(kind):
         (False, False, 1),
         (True, False, 1),
     ]
-    batch.targets[:] = np.array([1, 1, np.nan])[:, None, None]
+    batch.td_targets[:] = np.array([1, 1, np.nan])[:, None, None]
     observations = np.ones((3, 4, 3), np.float32)
     q.fit(block, observations, batch)
     q.sync(block)
@@ -142,9 +143,9 @@ def test_only_the_chosen_trials_learn_and_sync(kind):
     assert np.isfinite(online[0]).all() and (online[0] != before[0]).any()
     np.testing.assert_allclose(target[0], 0.75 * before[0] + 0.25 * online[0], atol=1e-7)
     np.testing.assert_array_equal([online[1], target[1]], [before[1], before[1]])
-    q.values(block.world.shape, observations, 4, TARGET, batch.target)
-    q.values(block.world.shape, observations, 4, ONLINE, batch.online)
-    assert (batch.online[0] != batch.target[0]).any() and not np.isfinite(block.trials["loss"][2])
+    q.values(block.envs.shape, observations, 4, TARGET, batch.next_values)
+    q.values(block.envs.shape, observations, 4, ONLINE, batch.next_online_values)
+    assert (batch.next_online_values[0] != batch.next_values[0]).any() and not np.isfinite(block.trials["loss"][2])
 
 
 PIXELS = Architecture(
@@ -189,7 +190,7 @@ def test_captured_code_stays_on_the_device_and_never_waits_for_it(net):
     population = Population(net, [net.initial_weights(0)] * 2, True, "meta", mixed_precision=True)
     observations = torch.zeros(2, 5, 1 if net.one_hot else 360, dtype=torch.uint8, device="meta")
     lessons, targets, controls = (
-        torch.zeros(2, *s, device="meta") for s in [(5, 2), (5, net.heads), (5,)]
+        torch.zeros(2, *s, device="meta") for s in [(5, 2), (5, net.quantiles), (5,)]
     )
     results = [
         population.predict(population.unflatten(population.target), observations),
@@ -256,5 +257,5 @@ def test_the_target_cache_changes_no_bit(train, monkeypatch, switch):
     monkeypatch.setattr(training, "with_memo", lambda *a: caches.append(with_memo(*a)) or caches[0])
     cached = train(line)
     monkeypatch.setattr(training, "with_memo", lambda q, *_: q)
-    assert caches[0].memo.stamps.any()
+    assert caches[0].cache.stamps.any()
     np.testing.assert_array_equal(weights(cached), weights(train(line)))

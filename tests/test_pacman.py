@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from rlbench.core import objects
-from rlbench.core.objects import EDIBLE_GHOST, FRUIT, GHOST, PELLET, PLAYER, POWER_PELLET
-from rlbench.envs.atari import Game
-from rlbench.envs.pacman import SCREEN_X, SCREEN_Y, Pacman
+from rlbench.envs.atari import objects
+from rlbench.envs.atari.emulator import Game
+from rlbench.envs.atari.objects import EDIBLE_GHOST, FRUIT, GHOST, PELLET, PLAYER, POWER_PELLET
+from rlbench.envs.atari.pacman import SCREEN_X, SCREEN_Y, Pacman
 
 EDIBLE_COLOURS = [(66, 114, 194), (214, 214, 214)]  # they flash
 GHOST_COLOURS = [(180, 122, 48), (84, 184, 153), (198, 89, 179), (200, 72, 72)]

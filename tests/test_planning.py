@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlbench
-from rlbench import planning
 from rlbench.core.state import RUNNING, SUCCEEDED
+from rlbench.envs import planning
 from rlbench.envs.finite import OUTCOME, Model
 from rlbench.study.tasks import build_task
 

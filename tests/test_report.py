@@ -12,8 +12,8 @@ from helpers import curves
 from PIL import Image
 
 import rlbench
-from rlbench.report.curves import summarise
-from rlbench.study.folder import Folder
+from rlbench.analysis.curves import summarise
+from rlbench.store.folder import Folder
 
 NASTY = '=1+1<script>alert("x")</script>$\\frac$'
 

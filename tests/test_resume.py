@@ -12,7 +12,7 @@ import pytest
 from helpers import assert_same_study, curves
 
 import rlbench
-from rlbench.study import checkpoint, training
+from rlbench.trial import checkpoint, training
 
 HERE = Path(__file__).parent
 SHORT = "budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"

@@ -15,8 +15,8 @@ import pytest
 from helpers import assert_same_study, curves, wait_for, weights
 
 import rlbench
-from rlbench.study import training
-from rlbench.study.folder import Folder
+from rlbench.store.folder import Folder
+from rlbench.trial import training
 
 SHORT = "env=cartpole budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
 COMMAND = [sys.executable, "-m", "rlbench", "train", "mlflow.enabled=false", "out=s"]

@@ -5,16 +5,16 @@ import pytest
 import rlbench
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
-from rlbench.study import design
-from rlbench.study.creation import design_trials
-from rlbench.study.scheduling import Hardware, schedule
+from rlbench.execution.scheduling import Hardware, schedule
+from rlbench.study.creation import specify_trials
+from rlbench.trial import spec as design
 
 GB = 10**9
 ROOMY = Hardware(4, 1000 * GB, {})
 
 
 def trials(line):
-    return design_trials(expand(line.split(), Catalogue()))
+    return specify_trials(expand(line.split(), Catalogue()))
 
 
 def sizes(wave):
@@ -38,7 +38,7 @@ def test_trials_that_share_shapes_share_a_population():
 
 def test_a_population_is_split_to_fit_the_memory():
     some = trials("env=cartpole backend=torch device=cpu seeds=20")
-    (wave,) = schedule(some, Hardware(1, 7 * some[0].design.total_bytes, {}))
+    (wave,) = schedule(some, Hardware(1, 7 * some[0].spec.total_bytes, {}))
     assert sizes(wave) == [5, 5, 5, 5]
 
 
@@ -49,12 +49,12 @@ def test_a_population_is_split_to_fit_the_memory():
 def test_compute_threads_total_at_most_the_workers(line):
     (wave,) = schedule(trials(f"{line} device=cpu"), ROOMY)
     job = wave.jobs[0]
-    assert wave.workers * (job.trials[0].design.config.threads + job.spare_threads) == ROOMY.cores
+    assert wave.workers * (job.trials[0].spec.config.threads + job.spare_threads) == ROOMY.cores
 
 
 def test_auto_picks_by_the_configuration_alone(two_gpus):
     picked = [
-        (t.design.backend, t.design.device)
+        (t.spec.backend, t.spec.device)
         for t in trials("env=cartpole algo=dqn,rainbow algo.hidden=[8],[2000,2000]")
     ]
     assert picked == [("compiled", "cpu")] + [("torch", "cuda")] * 3

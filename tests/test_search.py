@@ -8,14 +8,14 @@ import pytest
 from helpers import assert_same_study, config_of
 
 import rlbench
-from rlbench import searching
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.search import read_request
 from rlbench.config.sweep import expand
 from rlbench.report import page
 from rlbench.report.search import FinalTest
-from rlbench.study import proposing, training
-from rlbench.study.folder import Folder
+from rlbench.store.folder import Folder
+from rlbench.study import proposing, searching
+from rlbench.trial import training
 
 TAXI = "env=taxi budget.episodes=1500 seeds=2 tune.final_seeds=3 workers=1"
 

@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from rlbench.analysis import statistics
+from rlbench.analysis.claims import Finding
+from rlbench.analysis.effects import Effect
+from rlbench.analysis.evidence import Evidence, contrast
+from rlbench.analysis.ranking import Ranking
+from rlbench.analysis.statistics import Estimate
+from rlbench.analysis.verdict import verdict
+from rlbench.analysis.wording import span
 from rlbench.config.schema import Claim
-from rlbench.report import statistics
-from rlbench.report.claims import Finding
-from rlbench.report.effects import Effect
-from rlbench.report.evidence import Evidence, contrast
-from rlbench.report.ranking import Ranking
-from rlbench.report.statistics import Estimate
-from rlbench.report.verdict import verdict
-from rlbench.report.wording import span
 
 SHAPES = {
     "normal": (lambda rng: rng.normal(size=30), 0),

@@ -19,7 +19,7 @@ from mlflow.exceptions import MlflowException
 
 import rlbench
 from rlbench import tracking
-from rlbench.study.folder import Folder
+from rlbench.store.folder import Folder
 from rlbench.tracking import writer
 
 QUICK = ["env=taxi", "budget.episodes=50"]

@@ -10,7 +10,7 @@ from helpers import curves, weights
 
 import rlbench
 from rlbench import cli
-from rlbench.report import claims
+from rlbench.analysis import claims
 
 TAXI = "env=taxi budget.episodes=300"
 

@@ -9,6 +9,7 @@ from rlbench.config import schema
 from rlbench.config.origins import DEFAULT, Origins
 from rlbench.config.validation import checked
 from rlbench.errors import UserError
+from rlbench.sections import Section
 
 LIMITS = ("steps", "episodes", "seconds")
 SCHEDULES = ("algo.epsilon", "algo.alpha_schedule", "algo.priority.correction")
@@ -17,7 +18,7 @@ Values = Mapping[str, Any]
 """By full key."""
 
 
-class _BudgetOnly(schema.Section):
+class _BudgetOnly(Section):
     budget: schema.Budget
 
 

@@ -22,7 +22,8 @@ from rlbench.config.catalogue import Catalogue
 from rlbench.config.loading import Layer, Loader, Tree, plain
 from rlbench.config.origins import Level, Origins
 from rlbench.config.overrides import Setting, overlap
-from rlbench.config.validation import flatten, show, unknown_key, updated
+from rlbench.config.trees import flatten, show, updated
+from rlbench.config.validation import unknown_key
 from rlbench.errors import UserError, suggest
 
 TUNED_GYM_IDS = {

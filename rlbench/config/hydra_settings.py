@@ -6,9 +6,11 @@ from typing import Any
 from rlbench.config.composer import Composer
 from rlbench.config.origins import Level
 from rlbench.config.overrides import Setting, overlap
-from rlbench.config.schema import Launcher, Section
-from rlbench.config.validation import checked, flatten, show
+from rlbench.config.schema import Launcher
+from rlbench.config.trees import flatten, show
+from rlbench.config.validation import checked
 from rlbench.errors import UserError
+from rlbench.sections import Section
 
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 _HONOURED = (*_FOLDERS, "hydra.job.name", "hydra.mode", "hydra.launcher", "hydra.sweeper.params")

@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from rlbench.config.catalogue import BUILT_IN, Catalogue
-from rlbench.config.validation import flatten
+from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 Tree = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rlbench.config.loading import Layer
 from rlbench.config.overrides import Setting
-from rlbench.config.validation import flatten
+from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 _RECIPES = ("algo/", "reward/")  # groups whose files each stand for a few settings

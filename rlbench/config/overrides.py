@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlbench.config.validation import flatten
+from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 MAX_TRIALS = 1_000_000

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from rlbench.algos.base import Learner
 from rlbench.config import schema
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import as_user_error
@@ -19,8 +20,10 @@ from rlbench.config.idle import idle_settings
 from rlbench.config.origins import Level, Origin
 from rlbench.config.overrides import parse, read_axis, read_changes
 from rlbench.config.sweep import Configuration, expand
-from rlbench.config.validation import changed, checked, flatten, show, unknown_key
+from rlbench.config.trees import flatten, show
+from rlbench.config.validation import changed, checked, unknown_key
 from rlbench.errors import UserError, suggest
+from rlbench.sections import Section
 
 Dimension = dict[str, Any]
 """`choices`, or else `low`, `high` and `log`."""
@@ -38,7 +41,7 @@ class Request(NamedTuple):
     limits: schema.Tune
 
 
-class _Limits(schema.Section):
+class _Limits(Section):
     tune: schema.Tune
 
 
@@ -67,7 +70,7 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
         )
     if others:
         raise UserError(f"This experiment sweeps {', '.join(start.swept)}. Give each one value.")
-    if not isinstance(start.config.algo, schema.Learner):
+    if not isinstance(start.config.algo, Learner):
         raise UserError(f"algo={start.config.algo.name} doesn't learn, so it has nothing to tune.")
     typed = {parse(parser, line).key_or_group for line in ranges}
     if named or not ranges:

@@ -14,10 +14,11 @@ from rlbench.config.hydra_settings import is_for_launcher, read_launcher
 from rlbench.config.origins import Level, Origins
 from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, overlap, read_axis, read_changes
 from rlbench.config.schema import Config
-from rlbench.config.validation import as_cell, changed, flatten, show, validate
+from rlbench.config.trees import MULTIRUN_FLAGS, as_cell, flatten, show
+from rlbench.config.validation import changed, validate
 from rlbench.errors import UserError, suggest
+from rlbench.streams import counted
 
-MULTIRUN_FLAGS = ("-m", "--multirun")
 _STUDY_WIDE = re.compile(r"workers|out|hydra.*|mlflow.*|eval\.metric")
 
 
@@ -98,8 +99,9 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
     with as_user_error():
         composer = Composer(catalogue)
         axes = read_axes(composer, [line for line in lines if line not in MULTIRUN_FLAGS])
-        _check_size(math.prod(len(axis.settings) for axis in axes) * _seeds_asked(axes))
-        choices = itertools.product(*(axis.settings for axis in axes))
+        count = math.prod(len(axis.settings) for axis in axes)
+        _check_size(count * _seeds_asked(axes))
+        choices = counted(itertools.product(*(axis.settings for axis in axes)), count, "composing")
         keys = [axis.key for axis in axes if axis.swept and axis.key != "seed"]
         keys += _keys_that_follow_the_seed(composer, axes)
         found = _gather_seeds(composer, choices, list(dict.fromkeys(keys)))

@@ -1,41 +1,19 @@
 """Checks a composed config against the schema, and words what is wrong in one line."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from rlbench.config.schema import Config, Env, Section
+from rlbench.config.schema import AnyEnv, Config
+from rlbench.config.trees import flatten, show, updated
+from rlbench.envs.base import Env
 from rlbench.errors import UserError, suggest
+from rlbench.sections import Section
 
 Schema = TypeVar("Schema", bound=Section)
 
 _OTHER_NAMES = {"lr": "algo.alpha", "learning_rate": "algo.alpha", "discount": "algo.gamma"}
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def show(value: Any) -> str:
-    """A value as one would type it."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(show, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{show(item)}" for key, item in value.items()) + "}"
-    return (
-        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
-
-
-def as_cell(value: Any) -> int | float | str:
-    """A swept value as tables hold it: a number if it is one, else its text."""
-    return value if isinstance(value, int | float) and math.isfinite(value) else show(value)
 
 
 def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
@@ -62,33 +40,6 @@ def unknown_key(key: str, tree: Mapping[str, Any]) -> UserError:
     return UserError(f"{key} isn't a setting. {hint}")
 
 
-def updated(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy, which shares the sections that don't change."""
-    copy = dict(tree)
-    for key, value in changes.items():
-        *path, leaf = key.split(".")
-        section = copy
-        for name in path:
-            section[name] = section = dict(section.get(name) or {})
-        section[leaf] = value
-    return copy
-
-
-def differences(
-    old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
-) -> Iterator[tuple[str, Any]]:
-    """The changes with which `updated` turns one tree into the other."""
-    for key, value in new.items():
-        before = old.get(key)
-        if before == value and key in old:
-            continue
-        are_sections = isinstance(before, Mapping) and isinstance(value, Mapping)
-        if are_sections and key != "kwargs" and before.keys() == value.keys():  # type: ignore[union-attr]
-            yield from differences(old[key], value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """As `updated`, for keys that a user has typed."""
     known = dict(flatten(tree))
@@ -103,7 +54,7 @@ def validate(tree: Mapping[str, Any]) -> Config:
 
 
 class _EnvOnly(Section):
-    env: Env
+    env: AnyEnv
 
 
 def validate_env(tree: Mapping[str, Any]) -> Env:
@@ -138,8 +89,6 @@ def checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
 def _locate(tree: Any, location: tuple[int | str, ...]) -> tuple[str, Any]:
     """Pydantic's location also names union members, which aren't keys."""
     path = []
-    if location[:1] in (("env",), ("algo",)):  # the member's name comes next, and may be a key too
-        location = location[:1] + location[2:]
     for step in location:
         if isinstance(tree, Mapping) and step in tree:
             path.append(str(step))

@@ -18,8 +18,8 @@ from filelock import FileLock
 from numba.core import caching
 
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_FOLDERS = ("core", "envs", "q")
-_COMPILES = re.compile(rb"^\s*@(compiled|kernel|hybrid|intrinsic|overload)\b", re.MULTILINE)
+_COMPILED_FOLDERS = ("algos", "core", "envs", "q")
+_COMPILES = re.compile(rb"^\s*@(compiled\w*|kernel|intrinsic|overload)\b", re.MULTILINE)
 
 
 @functools.cache

@@ -1,8 +1,8 @@
 """The glue that lets one piece of Python run compiled, or interpreted around foreign parts.
 
 Parts are named tuples of arrays, with methods. A function marked `compiled` always runs as
-machine code. One marked `hybrid` does too, unless an argument is `Foreign` (a torch network, a
-Gymnasium environment): Python then runs its body, and the calls inside it decide for themselves.
+machine code. One marked `compiled_if_possible` does too, unless an argument is `Foreign` (a torch
+network, a Gymnasium environment): Python then runs its body, and each call in it decides anew.
 Compiled code has no reference counting, so it can neither allocate nor return arrays.
 """
 
@@ -53,7 +53,7 @@ def run_time() -> float:
     return time.perf_counter() - getattr(_thread, "compiling", 0)
 
 
-def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
+def _compile(function: Function, *, inline: bool, may_interpret: bool) -> Function:
     @functools.cache
     def dispatcher() -> Any:
         made = _Dispatcher(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
@@ -65,7 +65,7 @@ def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if hybrid:
+        if may_interpret:
             for arg in args:
                 if isinstance(arg, Foreign):
                     return function(*args)
@@ -77,16 +77,22 @@ def _compile(function: Function, *, inline: bool, hybrid: bool) -> Function:
 
 
 def compiled(function: Function) -> Function:
-    return _compile(function, inline=True, hybrid=False)
+    return _compile(function, inline=True, may_interpret=False)
 
 
 def kernel(function: Function) -> Function:
     """Like `compiled`, for a body too large to copy into each caller."""
-    return _compile(function, inline=False, hybrid=False)
+    return _compile(function, inline=False, may_interpret=False)
 
 
-def hybrid(function: Function) -> Function:
-    return _compile(function, inline=True, hybrid=True)
+def compiled_if_possible(function: Function) -> Function:
+    return _compile(function, inline=True, may_interpret=True)
+
+
+def compiled_with_caller(function: Function) -> Function:
+    """For a function that returns arrays or parts, which machine code can't hand to Python."""
+    overload(function, strict=False, jit_options=_INNER)(lambda *args: function)
+    return function
 
 
 class _Part(numba.types.NamedTuple):
@@ -97,7 +103,7 @@ register_model(_Part)(models.TupleModel)
 
 
 def part(cls: Class) -> Class:
-    """Lets compiled code call a named tuple's `compiled` and `hybrid` methods."""
+    """Lets compiled code call a named tuple's compiled methods."""
     typeof_impl.register(cls, lambda value, c: _Part([typeof_impl(v, c) for v in value], cls))
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and hasattr(member, "__wrapped__"):

@@ -5,7 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from rlbench.core import hooks
-from rlbench.core.jit import Array, Extent, Record, compiled, hybrid, size
+from rlbench.core.curves import log_episode
+from rlbench.core.jit import Array, Extent, Record, compiled, compiled_if_possible, size
 from rlbench.core.rules import (
     DOUBLE,
     HOOKED,
@@ -19,7 +20,6 @@ from rlbench.core.rules import (
 )
 from rlbench.core.state import (
     ACTING,
-    EPISODES,
     MILLISECONDS,
     ONLINE,
     STEPS,
@@ -27,32 +27,32 @@ from rlbench.core.state import (
     UPDATES,
     Batch,
     Block,
+    EnvBatch,
     Shape,
-    World,
+    State,
+    my_trials,
 )
 
 
 class Environment(Protocol):
-    """Steps each active lane, and starts a new episode wherever one ends."""
+    """Steps each active copy, and starts a new episode wherever one ends."""
 
-    def reset(self, world: World) -> None:
-        """Seeds each lane from its `rng`, and fills `observations`."""
+    def reset(self, envs: EnvBatch) -> None:
+        """Starts each active copy from its `rng`, and fills `observations`."""
 
-    def step(self, world: World) -> None:
-        """Sets `reward`, `ending`, `age`, `next_observations` and `first_observations`."""
+    def step(self, envs: EnvBatch) -> None:
+        """Sets `reward`, `ending`, `episode_step`, and the next and first observations."""
 
     def lags(self) -> bool:
         """Whether `step` returns at once, and leaves its results to `wait`."""
 
-    def wait(self, world: World) -> None: ...
+    def wait(self, envs: EnvBatch) -> None: ...
 
 
 class QFunction(Protocol):
     """Knows nothing of rewards, discounts or episodes."""
 
-    def values(
-        self, shape: Shape, observations: Any, count: Extent, weights: int, out: Array
-    ) -> None:
+    def values(self, shape: Shape, observations: Any, count: Extent, role: int, out: Array) -> None:
         """Fills `out[trial, :count, action, head]`."""
 
     def fit(self, block: Block, observations: Any, batch: Batch) -> None:
@@ -61,9 +61,14 @@ class QFunction(Protocol):
     def sync(self, block: Block) -> None:
         """Moves the target weights of each `syncing` trial toward its online weights."""
 
+    def state(self) -> State: ...
+
+    def export(self, places: Array) -> dict[str, Array]:
+        """A copy of the weights that these trials act on, with an axis for the trial."""
+
 
 class Memory(Protocol):
-    """Keeps transitions, and deals them out in batches."""
+    """Keeps transitions, and hands them out in batches."""
 
     @property
     def batch(self) -> Batch: ...
@@ -73,56 +78,62 @@ class Memory(Protocol):
 
     def add(self, block: Block) -> None: ...
 
-    def draw(self, block: Block) -> None:
+    def sample(self, block: Block) -> None:
         """Fills `batch.samples` and `next_observations` for each `learning` trial."""
 
-    def teach(self, block: Block, q: QFunction) -> None:
+    def update(self, block: Block, q: QFunction) -> None:
         """Calls `fit` with the batch, whose one-step or n-step targets are ready."""
 
+    def state(self) -> State: ...
 
-@hybrid
-def advance(block: Block, env: Environment, memory: Memory, q: QFunction, iterations: int) -> None:
-    """Trains until every trial has paused, or for `iterations` steps of each lane."""
-    for _ in range(iterations):
+    def cut_episode(self, block: Block, t: int, e: int) -> None:
+        """Keeps multi-step returns from running on into an episode that a restart has begun."""
+
+
+@compiled_if_possible
+def advance(block: Block, env: Environment, memory: Memory, q: QFunction, iterations: int) -> int:
+    """Trains until every trial has paused, or for `iterations` steps. Returns how many."""
+    for done in range(iterations):
         if not act(block, q):
-            break
-        env.step(block.world)
+            return done
+        env.step(block.envs)
         if env.lags():
-            update(block, memory, q)
-            env.wait(block.world)
-        absorb(block, memory, q, not env.lags())
+            learn(block, memory, q)
+            env.wait(block.envs)
+        observe(block, memory, q, not env.lags())
+    return iterations
 
 
-@hybrid
+@compiled_if_possible
 def act(block: Block, q: QFunction) -> bool:
-    world = block.world
-    q.values(world.shape, world.observations, world.shape.lanes, ACTING, world.values)
+    envs = block.envs
+    q.values(envs.shape, envs.observations, envs.shape.copies, ACTING, envs.values)
     return _choose_actions(block)
 
 
-@hybrid
-def absorb(block: Block, memory: Memory, q: QFunction, update_now: bool) -> None:
+@compiled_if_possible
+def observe(block: Block, memory: Memory, q: QFunction, update_now: bool) -> None:
     _record_steps(block)
     memory.add(block)
     if update_now:
-        update(block, memory, q)
+        learn(block, memory, q)
     if _move_on(block):
         q.sync(block)
 
 
-@hybrid
-def update(block: Block, memory: Memory, q: QFunction) -> None:
-    shape, batch = block.world.shape, memory.batch
+@compiled_if_possible
+def learn(block: Block, memory: Memory, q: QFunction) -> None:
+    shape, batch = block.envs.shape, memory.batch
     while _claim_updates(block):
-        memory.draw(block)
+        memory.sample(block)
         if _any_needs_online(block):
-            q.values(shape, memory.next_observations, batch.size, ONLINE, batch.online)
-        q.values(shape, memory.next_observations, batch.size, TARGET, batch.target)
+            q.values(shape, memory.next_observations, batch.size, ONLINE, batch.next_online_values)
+        q.values(shape, memory.next_observations, batch.size, TARGET, batch.next_values)
         _build_targets(block, batch)
-        memory.teach(block, q)
+        memory.update(block, q)
 
 
-@hybrid
+@compiled_if_possible
 def fit(block: Block, q: QFunction, observations: Any, batch: Batch) -> None:
     q.fit(block, observations, batch)
     if _count_updates(block):
@@ -130,106 +141,94 @@ def fit(block: Block, q: QFunction, observations: Any, batch: Batch) -> None:
 
 
 @compiled
-def resume(block: Block) -> None:
-    """Restarts each trial that is short of its `pause_at`."""
-    for t in range(size(block.world.shape.trials)):
-        _refresh(block, block.trials[t])
-
-
-@compiled
-def _refresh(block: Block, trial: Record) -> None:
-    trial.alpha = scheduled(trial.alpha_schedule, trial.clock)
-    trial.epsilon = scheduled(trial.epsilon_schedule, trial.clock)
-    log_full = trial.logged + size(block.world.shape.lanes) > block.log.shape[1]
-    paused = log_full | trial.diverged
-    for hand in range(4):
-        paused |= trial.clock[hand] >= trial.pause_at[hand]
-    trial.running = not paused
-
-    calm, room = trial.calm_until, block.log.shape[1] - size(block.world.shape.lanes) - trial.logged
-    for hand in range(3):
-        calm[hand] = trial.pause_at[hand]
-    calm[EPISODES] = min(calm[EPISODES], trial.clock[EPISODES] + room + 1)
+def refresh(trial: Record) -> None:
+    """Moves the schedules on, and pauses a trial that has reached its `pause_at`."""
+    trial.alpha = scheduled(trial.alpha_schedule, trial.counters)
+    trial.epsilon = scheduled(trial.epsilon_schedule, trial.counters)
+    trial.running = not (trial.diverged or has_reached(trial.counters, trial.pause_at))
+    for counter in range(3):
+        trial.next_event[counter] = trial.pause_at[counter]
     for unit, time in (
         (np.uint64(trial.alpha_schedule.unit), trial.alpha_schedule.stale_at),
         (np.uint64(trial.epsilon_schedule.unit), trial.epsilon_schedule.stale_at),
         (trial.sync_unit, trial.next_sync),
     ):
-        if unit != MILLISECONDS:  # that hand moves only between calls
-            calm[unit] = min(calm[unit], time)
+        if unit != MILLISECONDS:  # that counter moves only between calls
+            trial.next_event[unit] = min(trial.next_event[unit], time)
 
 
 @compiled
-def _is_calm(trial: Record) -> bool:
-    clock, calm = trial.clock, trial.calm_until
-    return clock[0] < calm[0] and clock[1] < calm[1] and clock[2] < calm[2] and not trial.diverged
+def has_reached(counters: Array, marks: Array) -> bool:
+    reached = False
+    for unit in range(4):
+        reached |= counters[unit] >= marks[unit]
+    return reached
+
+
+@compiled
+def _has_an_event(trial: Record) -> bool:
+    now, event = trial.counters, trial.next_event
+    return now[0] >= event[0] or now[1] >= event[1] or now[2] >= event[2] or trial.diverged
 
 
 @compiled
 def _choose_actions(block: Block) -> bool:
-    world, any_running = block.world, False
-    for t in range(size(world.shape.trials)):
+    envs, any_running = block.envs, False
+    for t in my_trials(envs.shape):
         trial = block.trials[t]
         any_running |= trial.running
-        for e in range(size(world.shape.lanes)):
-            lane = world.lanes[t, e]
-            lane.active = trial.running
-            if not lane.active:
+        for e in range(size(envs.shape.copies)):
+            timestep = envs.timesteps[t, e]
+            timestep.active = trial.running
+            if not timestep.active:
                 continue
-            if lane.promised >= 0:
-                lane.action, lane.promised = lane.promised, -1
+            if timestep.promised >= 0:
+                timestep.action, timestep.promised = timestep.promised, -1
             else:
-                lane.action = epsilon_greedy(world.shape, world.values[t, e], trial.epsilon, trial)
+                timestep.action = epsilon_greedy(
+                    envs.shape, envs.values[t, e], trial.epsilon, trial
+                )
     return any_running
 
 
 @compiled
 def _record_steps(block: Block) -> None:
-    world = block.world
-    for t in range(size(world.shape.trials)):
+    envs = block.envs
+    for t in my_trials(envs.shape):
         trial = block.trials[t]
         if not trial.running:
             continue
-        for e in range(size(world.shape.lanes)):
-            lane = world.lanes[t, e]
-            reward = _own_reward(block.hooks, world, t, e)
-            lane.shaped = shape_reward(trial.scheme, reward, lane.ending, lane.age, lane.approach)
-            lane.score += lane.reward
-            lane.shaped_score += lane.shaped
-            trial.clock[STEPS] += 1
-            if trial.clock[STEPS] >= trial.next_update:
+        for e in range(size(envs.shape.copies)):
+            timestep = envs.timesteps[t, e]
+            reward = _hooked_reward(block.hooks, envs, t, e)
+            timestep.shaped = shape_reward(
+                trial.scheme, reward, timestep.ending, timestep.episode_step, timestep.approach
+            )
+            timestep.score += timestep.reward
+            timestep.shaped_score += timestep.shaped
+            trial.counters[STEPS] += 1
+            if trial.counters[STEPS] >= trial.next_update:
                 trial.next_update += trial.train_every
                 trial.owed_updates += trial.gradient_steps
-            if is_over(lane.ending):
-                _log_episode(trial, lane, block.log[t, trial.logged])
+            if is_over(timestep.ending):
+                log_episode(block.episodes, trial, timestep)
 
 
 @compiled
-def _own_reward(own: Array | None, world: World, t: int, e: int) -> float:
-    lane = world.lanes[t, e]
+def _hooked_reward(own: Array | None, envs: EnvBatch, t: int, e: int) -> float:
+    timestep = envs.timesteps[t, e]
     if own is not None:
         if own[t].reward:
-            seen, ended = world.observations[t, e], is_terminal(lane.ending)
-            after = world.next_observations[t, e]
-            return hooks.call(own[t].reward, seen, after, lane.reward, lane.action, ended)
-    return lane.reward
-
-
-@compiled
-def _log_episode(trial: Record, lane: Record, row: Record) -> None:
-    row.step = trial.clock[STEPS]
-    row.reward, row.shaped_reward, row.episode_steps = lane.score, lane.shaped_score, lane.age
-    row.loss = trial.loss_sum / trial.loss_count  # NaN before learning starts
-    row.epsilon = trial.epsilon
-    trial.loss_sum, trial.loss_count = 0.0, 0
-    trial.logged += 1
-    trial.clock[EPISODES] += 1
+            seen, ended = envs.observations[t, e], is_terminal(timestep.ending)
+            after = envs.next_observations[t, e]
+            return hooks.call(own[t].reward, seen, after, timestep.reward, timestep.action, ended)
+    return timestep.reward
 
 
 @compiled
 def _claim_updates(block: Block) -> bool:
     any_learning = False
-    for t in range(size(block.world.shape.trials)):
+    for t in my_trials(block.envs.shape):
         trial = block.trials[t]
         trial.learning = trial.running and trial.owed_updates > 0
         trial.owed_updates -= trial.learning
@@ -240,46 +239,52 @@ def _claim_updates(block: Block) -> bool:
 @compiled
 def _any_needs_online(block: Block) -> bool:
     found = False
-    for t in range(size(block.world.shape.trials)):
+    for t in my_trials(block.envs.shape):
         found |= block.trials[t].rule in (DOUBLE, HOOKED)
     return found
 
 
 @compiled
 def _build_targets(block: Block, batch: Batch) -> None:
-    shape = block.world.shape
-    for t in range(size(shape.trials)):
+    shape = block.envs.shape
+    for t in my_trials(shape):
         trial = block.trials[t]
         if not trial.learning:
             continue
         rule, epsilon = trial.rule, trial.epsilon
         for i in range(size(batch.size)):
-            sample, target = batch.samples[t, i], batch.target[t, i]
-            sample.next_action = action = next_action(shape, trial, batch.online[t, i], target)
+            sample, target = batch.samples[t, i], batch.next_values[t, i]
+            sample.next_action = action = next_action(
+                shape, trial, batch.next_online_values[t, i], target
+            )
             reward, discount = sample.reward, sample.discount  # as locals, so that this vectorises
             for head in range(size(shape.heads)):
                 future = next_value(shape, rule, epsilon, target, action, head)
-                batch.targets[t, i, head] = reward + discount * future
-        _own_targets(block.hooks, shape, batch, epsilon, t)
+                batch.td_targets[t, i, head] = reward + discount * future
+        _hooked_targets(block.hooks, shape, batch, epsilon, t)
 
 
 @compiled
-def _own_targets(own: Array | None, shape: Shape, batch: Batch, epsilon: float, t: int) -> None:
+def _hooked_targets(own: Array | None, shape: Shape, batch: Batch, epsilon: float, t: int) -> None:
     if own is not None:
         for i in range(size(batch.size) if own[t].rule else 0):
-            sample, online, target = batch.samples[t, i], batch.online[t, i], batch.target[t, i]
+            sample, online, target = (
+                batch.samples[t, i],
+                batch.next_online_values[t, i],
+                batch.next_values[t, i],
+            )
             for head in range(size(shape.heads)):
                 future = hooks.call(own[t].rule, online, target, epsilon, head, 0)
-                batch.targets[t, i, head] = sample.reward + sample.discount * future
+                batch.td_targets[t, i, head] = sample.reward + sample.discount * future
 
 
 @compiled
 def _count_updates(block: Block) -> bool:
     any_syncing = False
-    for t in range(size(block.world.shape.trials)):
+    for t in my_trials(block.envs.shape):
         trial = block.trials[t]
         if trial.learning:
-            trial.clock[UPDATES] += 1
+            trial.counters[UPDATES] += 1
             trial.loss_sum += trial.loss
             trial.loss_count += 1
             trial.diverged |= not np.isfinite(trial.loss)
@@ -289,7 +294,7 @@ def _count_updates(block: Block) -> bool:
 
 @compiled
 def _claim_sync(trial: Record, allowed: bool) -> bool:
-    time = trial.clock[trial.sync_unit]
+    time = trial.counters[trial.sync_unit]
     trial.syncing = allowed and time >= trial.next_sync
     if trial.syncing:
         trial.next_sync = (time // trial.sync_interval + 1) * trial.sync_interval
@@ -301,27 +306,32 @@ def _claim_sync(trial: Record, allowed: bool) -> bool:
 def _move_on(block: Block) -> bool:
     """Readies the next step, and says whether any target network is due a sync."""
     any_syncing = False
-    for t in range(size(block.world.shape.trials)):
+    for t in my_trials(block.envs.shape):
         trial = block.trials[t]
         trial.syncing = False
         if trial.running:
-            for e in range(size(block.world.shape.lanes)):
-                follow(block.world, t, e)
-            if not _is_calm(trial):
+            for e in range(size(block.envs.shape.copies)):
+                follow(block.envs, t, e)
+            if _has_an_event(trial):
                 any_syncing |= _claim_sync(trial, True)
-                _refresh(block, trial)
+                refresh(trial)
     return any_syncing
 
 
 @compiled
-def follow(world: World, t: int, e: int) -> None:
-    """Makes the lane's newest observation the one to act on."""
-    lane = world.lanes[t, e]
-    if is_over(lane.ending):
-        lane.age, lane.score, lane.shaped_score, lane.promised = 0, 0.0, 0.0, -1
-        copy(world.shape.features, world.first_observations[t, e], world.observations[t, e])
+def follow(envs: EnvBatch, t: int, e: int) -> None:
+    """Makes the copy's newest observation the one to act on."""
+    timestep = envs.timesteps[t, e]
+    if is_over(timestep.ending):
+        timestep.episode_step, timestep.score, timestep.shaped_score, timestep.promised = (
+            0,
+            0.0,
+            0.0,
+            -1,
+        )
+        copy(envs.shape.features, envs.first_observations[t, e], envs.observations[t, e])
     else:
-        copy(world.shape.features, world.next_observations[t, e], world.observations[t, e])
+        copy(envs.shape.features, envs.next_observations[t, e], envs.observations[t, e])
 
 
 @compiled

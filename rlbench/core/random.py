@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rlbench.core.jit import Array, Record, compiled
+from rlbench.core.jit import Array, Record, compiled, kernel
 
 
 class Purpose(IntEnum):
@@ -20,6 +20,42 @@ class Purpose(IntEnum):
 def seeds(seed: int, purpose: Purpose, count: int = 1, index: int = 0) -> Array:
     """`count` stream states, unrelated to those of any other seed, purpose or index."""
     return np.random.SeedSequence(seed, spawn_key=(purpose, index)).generate_state(count, np.uint64)
+
+
+@kernel
+def start_seeding(seeder: Record, seed: int, purpose: int, index: int) -> None:
+    """Readies `next_seed` to give what `seeds` would (O'Neill's seed_seq_fe, as in NumPy)."""
+    pool, seeder.factor = seeder.pool, 0x43B0D7E5
+    for i in range(4):
+        pool[i] = _scramble(seeder, seed >> 32 * i if i < 2 else 0, 0x931E8875)
+    for source in range(7 if index >> 32 else 6):
+        for i in range(4):
+            word = pool[source] if source < 4 else (purpose, index, index >> 32)[source - 4]
+            if i != source:
+                mixed = 0xCA01F9DD * pool[i] - 0x4973F715 * _scramble(seeder, word, 0x931E8875)
+                pool[i] = _fold(mixed)
+    seeder.factor, seeder.drawn = 0x8B51F9DD, 0
+
+
+@compiled
+def next_seed(seeder: Record) -> np.uint64:
+    low = _scramble(seeder, seeder.pool[seeder.drawn % 4], 0x58F38DED)
+    high = _scramble(seeder, seeder.pool[seeder.drawn % 4 + 1], 0x58F38DED)
+    seeder.drawn += 2
+    return np.uint64(high << 32 | low)
+
+
+@compiled
+def _scramble(seeder: Record, word: int, multiplier: int) -> int:
+    word ^= seeder.factor
+    seeder.factor *= multiplier
+    return _fold(word * seeder.factor)
+
+
+@compiled
+def _fold(word: int) -> int:
+    word &= 0xFFFFFFFF
+    return word ^ word >> 16
 
 
 @compiled

@@ -1,8 +1,8 @@
-"""Experience replay. `Ledger` deals in slot numbers; a store keeps one frame in each slot.
+"""Experience replay. `ReplayIndex` works with slot numbers; a store keeps one frame in each slot.
 
-Each lane has its own ring of slots. A transition's next observation is the following slot, and a
-stack of frames is the preceding ones, so no frame is kept twice. A truncated episode's last
-observation takes a slot that holds no transition.
+Each copy of the environment has its own ring of slots. A transition's next observation is the
+following slot, and a stack of frames is the preceding ones, so no frame is kept twice. A truncated
+episode's last observation takes a slot that holds no transition.
 """
 
 import functools
@@ -13,11 +13,31 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rlbench.core import sum_tree
-from rlbench.core.jit import Array, Extent, Foreign, Record, compiled, hybrid, part, size
+from rlbench.core.jit import (
+    Array,
+    Extent,
+    Foreign,
+    Record,
+    compiled,
+    compiled_if_possible,
+    part,
+    size,
+)
 from rlbench.core.loop import QFunction, fit
 from rlbench.core.random import below, uniform
 from rlbench.core.rules import is_terminal, scheduled
-from rlbench.core.state import RUNNING, TRUNCATED, Batch, Block, World, record
+from rlbench.core.state import (
+    RUNNING,
+    TRUNCATED,
+    Batch,
+    Block,
+    EnvBatch,
+    InUse,
+    Shape,
+    State,
+    my_trials,
+    record,
+)
 
 SAMPLINGS = ("uniform", "prioritised", "consecutive")
 UNIFORM, PRIORITISED, CONSECUTIVE = range(len(SAMPLINGS))
@@ -29,16 +49,16 @@ SLOT = record(reward="f4", action="i4", history="i2", ending="i1", filled="?")
 RING = record(head="i8", used="i8")
 
 
-def ring_length(capacity: int, lanes: int, stack: int) -> int:
-    return -(-capacity // lanes) + stack + 1
+def ring_length(capacity: int, copies: int, stack: int) -> int:
+    return -(-capacity // copies) + stack + 1
 
 
 @part
-class Ledger(NamedTuple):
-    slots: Array  # [trial, lane * ring length + position]
-    rings: Array  # [trial, lane]
+class ReplayIndex(NamedTuple):
+    slots: Array  # [trial, copy * ring length + position]
+    rings: Array  # [trial, copy]
     priorities: Array  # a sum tree for each trial, whose unused node 0 is the highest so far
-    writes: Array  # [trial, lane, 2]: where the observation and the next one go
+    writes: Array  # [trial, copy, 2]: where the observation and the next one go
     reads: Array  # [trial, sample, stack]
     next_reads: Array
     stamps: Array  # [trial, slot]: for what is worked out from a slot; 0 once it is overwritten
@@ -47,33 +67,35 @@ class Ledger(NamedTuple):
     sampling: int
 
     @classmethod
-    def of(cls, world: World, capacity: int, batch: int, stack: Extent, sampling: int) -> "Ledger":
-        trials, lanes = world.lanes.shape
-        length = ring_length(capacity, lanes, size(stack))
-        priorities = sum_tree.new_trees(trials, lanes * length if sampling == PRIORITISED else 1)
+    def of(
+        cls, envs: EnvBatch, capacity: int, batch: int, stack: Extent, sampling: int
+    ) -> "ReplayIndex":
+        trials, copies = envs.timesteps.shape
+        length = ring_length(capacity, copies, size(stack))
+        priorities = sum_tree.new_trees(trials, copies * length if sampling == PRIORITISED else 1)
         priorities[:, 0] = 1
         reads, next_reads = np.zeros((2, trials, batch, size(stack)), np.int64)
         return cls(
-            np.zeros((trials, lanes * length), SLOT),
-            np.zeros((trials, lanes), RING),
+            np.zeros((trials, copies * length), SLOT),
+            np.zeros((trials, copies), RING),
             priorities,
-            np.zeros((trials, lanes, 2), np.int64),
+            np.zeros((trials, copies, 2), np.int64),
             reads,
             next_reads,
-            np.zeros((trials, lanes * length), np.uint32),
+            np.zeros((trials, copies * length), np.uint32),
             length,
             stack,
             sampling,
         )
 
     @compiled
-    def slot_at(self, lane: int, position: int) -> int:
+    def slot_at(self, e: int, position: int) -> int:
         """`position` may be up to one turn before or after the ring."""
         if position >= self.length:
             position -= self.length
         elif position < 0:
             position += self.length
-        return lane * self.length + position
+        return e * self.length + position
 
     @compiled
     def mark(self, t: int, slot: int, filled: bool) -> None:
@@ -83,12 +105,12 @@ class Ledger(NamedTuple):
 
     @compiled
     def note(self, block: Block) -> None:
-        """Files each lane's latest transition."""
-        shape, stack = block.world.shape, size(self.stack)
-        for t in range(size(shape.trials)):
-            for e in range(size(shape.lanes)):
-                lane, ring = block.world.lanes[t, e], self.rings[t, e]
-                if not lane.active:
+        """Files each copy's latest transition."""
+        shape, stack = block.envs.shape, size(self.stack)
+        for t in my_trials(shape):
+            for e in range(size(shape.copies)):
+                timestep, ring = block.envs.timesteps[t, e], self.rings[t, e]
+                if not timestep.active:
                     self.writes[t, e, 0] = self.writes[t, e, 1] = -1
                     continue
                 here = self.slot_at(e, ring.head)
@@ -96,63 +118,67 @@ class Ledger(NamedTuple):
                 self.writes[t, e, 0], self.writes[t, e, 1] = here, after
                 self.stamps[t, here] = self.stamps[t, after] = 0
                 slot = self.slots[t, here]
-                slot.action, slot.reward, slot.ending = lane.action, lane.shaped, lane.ending
-                slot.history = min(lane.age - 1, stack - 1)
-                self.slots[t, after].history = min(lane.age, stack - 1)
+                slot.action, slot.reward, slot.ending = (
+                    timestep.action,
+                    timestep.shaped,
+                    timestep.ending,
+                )
+                slot.history = min(timestep.episode_step - 1, stack - 1)
+                self.slots[t, after].history = min(timestep.episode_step, stack - 1)
                 self.mark(t, here, True)
                 for ahead in range(1, stack + 1):  # the oldest transitions have lost a frame
                     self.mark(t, self.slot_at(e, ring.head + ahead), False)
                 ring.used = max(ring.used, ring.head + 1)
-                ring.head = self.slot_at(0, ring.head + (2 if lane.ending == TRUNCATED else 1))
+                ring.head = self.slot_at(0, ring.head + (2 if timestep.ending == TRUNCATED else 1))
 
     @compiled
     def choose(self, block: Block, batch: Batch, first: int, stop: int) -> None:
         """For a range of trials, picks samples and says which slots to read for them."""
-        shape, count = block.world.shape, size(batch.size)
+        shape, count = block.envs.shape, size(batch.size)
         for t in range(first, stop):
             trial, samples = block.trials[t], batch.samples[t]
             if not trial.learning:
                 continue
-            lane = position = 0
+            e = position = 0
             for i in range(count):
                 if self.sampling == PRIORITISED:
                     slot = sum_tree.find(self.priorities[t], (i + uniform(trial)) / count)
-                    lane, position = divmod(slot, self.length)
+                    e, position = divmod(slot, self.length)
                 elif self.sampling == CONSECUTIVE and i > 0:
-                    position = self.following(t, lane, position)
+                    position = self.following(t, e, position)
                 else:
-                    lane, position = self.any_filled(trial, t, shape.lanes)
-                last = self.sum_rewards(trial, t, lane, position, samples[i])
-                self.list_frames(t, lane, position, self.reads[t, i])
-                self.list_frames(t, lane, last, self.next_reads[t, i])
+                    e, position = self.any_filled(trial, t, shape.copies)
+                last = self.sum_rewards(trial, t, e, position, samples[i])
+                self.list_frames(t, e, position, self.reads[t, i])
+                self.list_frames(t, e, last, self.next_reads[t, i])
             if self.sampling == PRIORITISED:
                 _correct_bias(trial, self.priorities[t], samples)
 
     @compiled
-    def any_filled(self, trial: Record, t: int, lanes: Extent) -> tuple[int, int]:
+    def any_filled(self, trial: Record, t: int, copies: Extent) -> tuple[int, int]:
         while True:
-            lane = below(trial, size(lanes)) if size(lanes) > 1 else 0
-            position = below(trial, self.rings[t, lane].used)
-            if self.slots[t, lane * self.length + position].filled:
-                return lane, position
+            e = below(trial, size(copies)) if size(copies) > 1 else 0
+            position = below(trial, self.rings[t, e].used)
+            if self.slots[t, e * self.length + position].filled:
+                return e, position
 
     @compiled
-    def following(self, t: int, lane: int, position: int) -> int:
+    def following(self, t: int, e: int, position: int) -> int:
         while True:
-            position = (position + 1) % self.rings[t, lane].used
-            if self.slots[t, lane * self.length + position].filled:
+            position = (position + 1) % self.rings[t, e].used
+            if self.slots[t, e * self.length + position].filled:
                 return position
 
     @compiled
-    def sum_rewards(self, trial: Record, t: int, lane: int, position: int, sample: Record) -> int:
+    def sum_rewards(self, trial: Record, t: int, e: int, position: int, sample: Record) -> int:
         """Follows up to n steps, within one episode. Returns the position to bootstrap from."""
-        sample.slot = lane * self.length + position
+        sample.slot = e * self.length + position
         slot = self.slots[t, sample.slot]
         sample.action = slot.action
         reward, discount = np.float64(slot.reward), trial.gamma
         position = self.slot_at(0, position + 1)
         for _ in range(1, trial.n_step):
-            after = self.slots[t, lane * self.length + position]
+            after = self.slots[t, e * self.length + position]
             if slot.ending != RUNNING or not after.filled:
                 break
             slot = after
@@ -164,20 +190,20 @@ class Ledger(NamedTuple):
         return position
 
     @compiled
-    def list_frames(self, t: int, lane: int, position: int, out: Array) -> None:
+    def list_frames(self, t: int, e: int, position: int, out: Array) -> None:
         """Oldest first. An episode's first frame stands in for those before it."""
-        slot, stack = lane * self.length + position, size(self.stack)
+        slot, stack = e * self.length + position, size(self.stack)
         out[stack - 1] = slot
         for back in range(1, stack):
             reach = min(back, self.slots[t, slot].history)
-            out[stack - 1 - back] = self.slot_at(lane, position - reach)
+            out[stack - 1 - back] = self.slot_at(e, position - reach)
 
     @compiled
     def reprioritise(self, block: Block, batch: Batch) -> None:
         """Proportional priorities (Schaul et al., 2016)."""
         if self.sampling != PRIORITISED:
             return
-        for t in range(size(block.world.shape.trials)):
+        for t in my_trials(block.envs.shape):
             trial, tree = block.trials[t], self.priorities[t]
             if trial.learning and not trial.diverged:
                 for i in range(size(batch.size)):
@@ -190,7 +216,7 @@ class Ledger(NamedTuple):
 @compiled
 def _correct_bias(trial: Record, tree: Array, samples: Array) -> None:
     """Importance weights, scaled so that the batch's largest is 1."""
-    correction = scheduled(trial.correction_schedule, trial.clock)
+    correction = scheduled(trial.correction_schedule, trial.counters)
     least = np.inf
     for i in range(len(samples)):
         least = min(least, sum_tree.weight_of(tree, samples[i].slot))
@@ -203,10 +229,10 @@ class Store(Protocol):
     def frames(self) -> Any:
         """Indexed [trial, slot, frame]."""
 
-    def write(self, world: World, slots: Array) -> None:
-        """Keeps the newest frame of each lane's two observations; slot -1 means neither."""
+    def write(self, envs: EnvBatch, slots: Array) -> None:
+        """Keeps the newest frame of each copy's two observations; slot -1 means neither."""
 
-    def read(self, slots: Array, out: Any) -> None: ...
+    def read(self, shape: Shape, slots: Array, out: Any) -> None: ...
 
 
 @part
@@ -215,22 +241,20 @@ class HostStore(NamedTuple):
     stack: Extent
 
     @compiled
-    def write(self, world: World, slots: Array) -> None:
+    def write(self, envs: EnvBatch, slots: Array) -> None:
         width = self.frames.shape[2]
         newest = (size(self.stack) - 1) * width
-        for t in range(size(world.shape.trials)):
-            for e in range(size(world.shape.lanes)):
+        for t in my_trials(envs.shape):
+            for e in range(size(envs.shape.copies)):
                 if slots[t, e, 0] >= 0:
-                    _move(
-                        world.observations[t, e], newest, self.frames[t, slots[t, e, 0]], 0, width
-                    )
+                    _move(envs.observations[t, e], newest, self.frames[t, slots[t, e, 0]], 0, width)
                     after = self.frames[t, slots[t, e, 1]]
-                    _move(world.next_observations[t, e], newest, after, 0, width)
+                    _move(envs.next_observations[t, e], newest, after, 0, width)
 
     @compiled
-    def read(self, slots: Array, out: Array) -> None:
+    def read(self, shape: Shape, slots: Array, out: Array) -> None:
         width = self.frames.shape[2]
-        for t in range(slots.shape[0]):
+        for t in my_trials(shape):
             for i in range(slots.shape[1]):
                 for k in range(size(self.stack)):
                     _move(self.frames[t, slots[t, i, k]], 0, out[t, i], k * width, width)
@@ -244,31 +268,47 @@ def _move(source: Array, start: int, destination: Array, to: int, count: int) ->
 
 @part
 class Replay(NamedTuple):
-    ledger: Ledger
+    replay_index: ReplayIndex
     store: Store
     batch: Batch
     observations: Any
     next_observations: Any
 
-    @hybrid
+    @compiled_if_possible
     def add(self, block: Block) -> None:
-        self.ledger.note(block)
-        self.store.write(block.world, self.ledger.writes)
+        self.replay_index.note(block)
+        self.store.write(block.envs, self.replay_index.writes)
 
-    @hybrid
-    def draw(self, block: Block) -> None:
-        self.ledger.choose(block, self.batch, 0, size(block.world.shape.trials))
-        self.gather()
+    @compiled_if_possible
+    def sample(self, block: Block) -> None:
+        shape = block.envs.shape
+        self.replay_index.choose(block, self.batch, shape.first, shape.first + size(shape.trials))
+        self.gather(shape)
 
-    @hybrid
-    def gather(self) -> None:
-        self.store.read(self.ledger.reads, self.observations)
-        self.store.read(self.ledger.next_reads, self.next_observations)
+    @compiled_if_possible
+    def gather(self, shape: Shape) -> None:
+        self.store.read(shape, self.replay_index.reads, self.observations)
+        self.store.read(shape, self.replay_index.next_reads, self.next_observations)
 
-    @hybrid
-    def teach(self, block: Block, q: QFunction) -> None:
+    @compiled_if_possible
+    def update(self, block: Block, q: QFunction) -> None:
         fit(block, q, self.observations, self.batch)
-        self.ledger.reprioritise(block, self.batch)
+        self.replay_index.reprioritise(block, self.batch)
+
+    def state(self) -> State:
+        index = self.replay_index
+        spans = [
+            (e * index.length, e * index.length + min(used + size(index.stack), index.length))
+            for e, used in enumerate(index.rings["used"].max(axis=0).tolist())
+        ]
+        whole = {"slots": index.slots, "rings": index.rings, "priorities": index.priorities}
+        return whole | {"frames": InUse(self.store.frames, spans)}
+
+    def cut_episode(self, block: Block, t: int, e: int) -> None:
+        index, ring = self.replay_index, self.replay_index.rings[t, e]
+        last = index.slots[t, e * index.length + (ring["head"] - 1) % index.length]
+        if last["filled"] and last["ending"] == RUNNING:
+            last["ending"], ring["head"] = TRUNCATED, (ring["head"] + 1) % index.length
 
 
 class ForeignReplay(Replay, Foreign):
@@ -276,16 +316,16 @@ class ForeignReplay(Replay, Foreign):
 
     helpers = 0
 
-    def draw(self, block: Block) -> None:
+    def sample(self, block: Block) -> None:
         trials = len(block.trials)
         shares = 1 + min(self.helpers, trials // _TRIALS_WORTH_A_THREAD)
         cuts = [trials * i // shares for i in range(shares + 1)]
         mine, *theirs = ((block, self.batch, *pair) for pair in itertools.pairwise(cuts))
-        pending = [_pool().submit(self.ledger.choose, *share) for share in theirs]
-        self.ledger.choose(*mine)
+        pending = [_pool().submit(self.replay_index.choose, *share) for share in theirs]
+        self.replay_index.choose(*mine)
         for share in pending:
             share.result()
-        self.gather()
+        self.gather(block.envs.shape)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from rlbench.core.random import below, uniform
 from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
 RULES = ("max", "double", "sarsa", "expected", "mean", "own", "module:function")
-MAX, DOUBLE, SARSA, EXPECTED, MEAN, OWN, HOOKED = range(len(RULES))
+MAX, DOUBLE, SARSA, EXPECTED, MEAN, PER_HEAD, HOOKED = range(len(RULES))
 
 
 @compiled
@@ -23,8 +23,8 @@ def is_over(ending: int) -> bool:
 
 
 @compiled
-def scheduled(schedule: Record, clock: Array) -> float:
-    time = clock[schedule.unit]
+def scheduled(schedule: Record, counters: Array) -> float:
+    time = counters[schedule.unit]
     if time >= schedule.stale_at:
         if schedule.exponential:
             value = max(schedule.end, schedule.start * np.exp(schedule.rate * time))
@@ -37,15 +37,21 @@ def scheduled(schedule: Record, clock: Array) -> float:
 
 
 @compiled
-def shape_reward(scheme: Record, reward: float, ending: int, age: int, approach: float) -> float:
-    """Every built-in reward scheme is a setting of this formula. `age` counts from 1."""
+def shape_reward(
+    scheme: Record, reward: float, ending: int, episode_step: int, approach: float
+) -> float:
+    """Every built-in reward scheme is a setting of this formula. Steps count from 1."""
     if scheme.changes_nothing:
         return reward
     if (ending == FAILED or ending == LIFE_LOST) and not np.isnan(scheme.failure):
-        reward = scheme.failure + (age if scheme.by_time else 0)
+        reward = scheme.failure + (episode_step if scheme.by_time else 0)
     else:
-        reward = reward * (age if scheme.by_time else 1) + scheme.step + scheme.approach * approach
-    if age == scheme.bonus_step:
+        reward = (
+            reward * (episode_step if scheme.by_time else 1)
+            + scheme.step
+            + scheme.approach * approach
+        )
+    if episode_step == scheme.bonus_step:
         reward += scheme.bonus
     return min(max(reward * scheme.scale, -scheme.clip), scheme.clip)
 
@@ -96,7 +102,7 @@ def epsilon_greedy(shape: Shape, values: Array, epsilon: float, stream: Record) 
 
 @compiled
 def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> int:
-    """The action that the target rule looks ahead with.
+    """The action that the target rule looks ahead with, or 0 if it needs none.
 
     max: Watkins, 1989. double: van Hasselt, 2010. sarsa: Rummery and Niranjan, 1994.
     """
@@ -104,29 +110,50 @@ def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> in
         return greedy(shape, online)
     if trial.rule == SARSA:
         return epsilon_greedy(shape, target, trial.epsilon, trial)
-    return 0 if trial.rule >= MEAN else greedy(shape, target)
+    if trial.rule == MAX or trial.rule == EXPECTED:
+        return greedy(shape, target)
+    return 0
 
 
 @compiled
 def next_value(
     shape: Shape, rule: int, epsilon: float, target: Array, action: int, head: int
 ) -> float:
-    """What the rule expects from the next state.
+    """What the rule expects from the next state."""
+    if rule == PER_HEAD:
+        return _highest_value(shape, target, head)
+    if rule == MEAN:
+        return _mean_value(shape, target, head)
+    if rule == EXPECTED:
+        return _expected_value(shape, target, head, action, epsilon)
+    return _entry(shape, target, action, head)
 
-    expected: van Seijen et al., 2009. mean, the value of random play: van Seijen et al., 2017.
-    own, where each head takes the action that is best for itself: Laroche et al., 2017.
-    """
-    if rule < EXPECTED:
-        return _entry(shape, target, action, head)
-    if rule == OWN:
-        most = _entry(shape, target, 0, head)
-        for other in range(1, size(shape.actions)):
-            most = max(most, _entry(shape, target, other, head))
-        return most
+
+@compiled
+def _highest_value(shape: Shape, values: Array, head: int) -> float:
+    """Each head takes the action that is best for itself (Laroche et al., 2017)."""
+    most = _entry(shape, values, 0, head)
+    for action in range(1, size(shape.actions)):
+        most = max(most, _entry(shape, values, action, head))
+    return most
+
+
+@compiled
+def _mean_value(shape: Shape, values: Array, head: int) -> float:
+    """That of random play (van Seijen et al., 2017)."""
+    return _total_value(shape, values, head) / size(shape.actions)
+
+
+@compiled
+def _expected_value(shape: Shape, values: Array, head: int, best: int, epsilon: float) -> float:
+    """That of ε-greedy play (van Seijen et al., 2009)."""
+    exploring = epsilon * _total_value(shape, values, head) / size(shape.actions)
+    return (1 - epsilon) * _entry(shape, values, best, head) + exploring
+
+
+@compiled
+def _total_value(shape: Shape, values: Array, head: int) -> float:
     total = 0.0
-    for other in range(size(shape.actions)):
-        total += _entry(shape, target, other, head)
-    explored = epsilon if rule == EXPECTED else 1.0
-    return (1 - explored) * _entry(shape, target, action, head) + explored * total / size(
-        shape.actions
-    )
+    for action in range(size(shape.actions)):
+        total += _entry(shape, values, action, head)
+    return total

@@ -1,21 +1,26 @@
-"""What a block of trials consists of. Every array's first axis is the trial."""
+"""What a block of trials consists of. An array's first axis is the trial."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.core.jit import Array, Extent, size
+from rlbench.core.jit import Array, Extent, compiled_with_caller, size
 
-# A trial's clock has four hands. Budgets, schedules, syncs and tests each follow one of them.
+# A trial has a counter for each unit. Budgets, schedules, syncs and evaluations each follow one.
 STEPS, EPISODES, UPDATES, MILLISECONDS = range(4)
+UNITS = {"steps": STEPS, "episodes": EPISODES, "updates": UPDATES, "seconds": MILLISECONDS}
 NEVER = 2**62
 
 # How a step ended. From LIFE_LOST on, nothing follows for the learner; from SUCCEEDED on, and
 # at TRUNCATED, the environment starts again.
 RUNNING, TRUNCATED, LIFE_LOST, SUCCEEDED, FAILED = range(5)
 
-# What a Q-function is asked for: values to act on, in a test or in training, or to learn from.
-TESTING, ACTING, ONLINE, TARGET = range(4)
+# The role of the values that a Q-function is asked for: to act on, or to learn from.
+EVALUATING, ACTING, ONLINE, TARGET = range(4)
+
+# A trial's phase. VALIDATING is an evaluation during training, and SCORING one after it.
+NEW, TRAINING, VALIDATING, TRAINED, SCORING = range(5)
 
 
 def record(**fields: object) -> np.dtype:
@@ -38,52 +43,102 @@ REWARD_SCHEME = record(
     changes_nothing="?",
 )
 
-TRIAL = record(
-    # Settings. None of them fixes a shape, so each may differ within a block.
-    gamma="f8",
-    rule="i8",
-    alpha_schedule=SCHEDULE,
-    epsilon_schedule=SCHEDULE,
-    correction_schedule=SCHEDULE,
-    scheme=REWARD_SCHEME,
-    train_every="i8",
-    gradient_steps="i8",
-    n_step="i8",
-    trace="f8",
-    priority_exponent="f8",
-    huber_delta="f8",  # infinite for the squared loss
-    max_gradient_norm="f8",
-    adam_epsilon="f8",
-    sync_interval="i8",
-    sync_unit="u8",
-    tau="f8",
-    pause_at=("i8", (4,)),
-    # State.
-    rng="u8",
-    clock=("i8", (4,)),
-    calm_until=("i8", (3,)),  # no schedule, sync or pause needs a look before these times
-    alpha="f8",
-    epsilon="f8",
-    next_update="i8",
-    owed_updates="i8",
-    next_sync="i8",
-    syncs="i8",
-    loss="f8",
-    loss_sum="f8",
-    loss_count="i8",
-    logged="i8",
-    running="?",
-    learning="?",
-    syncing="?",
-    diverged="?",
+POINT = record(
+    trial="i8",
+    episode="i8",
+    step="i8",
+    count="i8",
+    reward="f8",
+    shaped_reward="f8",
+    episode_steps="f8",
+    loss="f4",
+    epsilon="f4",
 )
+"""A point of a curve: the means of the `count` episodes that end at this episode and step."""
 
-LANE = record(
+BIN = record(
+    episode="i8",
+    step="i8",
+    count="i8",
+    losses="i8",
+    reward="f8",
+    shaped_reward="f8",
+    episode_steps="f8",
+    loss="f8",
+    epsilon="f8",
+)
+"""The sums for a point that is still gaining episodes."""
+
+SEEDER = record(pool=("u4", (4,)), factor="u4", drawn="u4")
+
+_SETTINGS = {  # none of them fixes a shape, so each may differ within a block
+    "number": "i8",
+    "seed": "i8",
+    "gamma": "f8",
+    "rule": "i8",
+    "alpha_schedule": SCHEDULE,
+    "epsilon_schedule": SCHEDULE,
+    "correction_schedule": SCHEDULE,
+    "scheme": REWARD_SCHEME,
+    "train_every": "i8",
+    "gradient_steps": "i8",
+    "n_step": "i8",
+    "trace": "f8",
+    "priority_exponent": "f8",
+    "huber_delta": "f8",  # infinite for the squared loss
+    "max_gradient_norm": "f8",
+    "adam_epsilon": "f8",
+    "sync_interval": "i8",
+    "sync_unit": "u8",
+    "tau": "f8",
+    "limits": ("i8", (4,)),
+    "evaluation_intervals": ("i8", (4,)),
+    "stop_at_return": "f8",  # NaN for none
+    "whole_episodes": "i8",  # later ones are merged into bins
+    "keeps_best": "?",
+}
+_LASTING = {
+    "rng": "u8",
+    "counters": ("i8", (4,)),
+    "next_update": "i8",
+    "owed_updates": "i8",
+    "next_sync": "i8",
+    "syncs": "i8",
+    "loss_sum": "f8",
+    "loss_count": "i8",
+    "diverged": "?",
+    "seconds": "f8",
+    "bin": BIN,
+    "evaluations": "i8",
+    "evaluated_at": ("i8", (4,)),
+    "latest_return": "f8",
+    "best_return": "f8",
+    "best_step": "i8",
+}
+_PASSING = {
+    "phase": "i8",
+    "pause_at": ("i8", (4,)),
+    "next_event": ("i8", (3,)),  # no schedule, sync or pause needs a look before these counts
+    "alpha": "f8",
+    "epsilon": "f8",
+    "loss": "f8",
+    "work": "i8",  # iterations that Python has yet to turn into seconds
+    "seeder": SEEDER,
+    "running": "?",
+    "learning": "?",
+    "syncing": "?",
+    "is_at_best": "?",  # Python has yet to copy these weights
+}
+TRIAL = record(**_SETTINGS, **_LASTING, **_PASSING)
+SAVED_FIELDS = list(_LASTING)
+"""What a checkpoint holds of a trial's record. The rest follows from these and the config."""
+
+TIMESTEP = record(
     rng="u8",
     action="u4",
     promised="i8",  # the action that SARSA has bootstrapped from, or -1
     ending="i8",
-    age="i8",  # steps in this episode
+    episode_step="i8",
     reward="f8",
     approach="f8",  # +1 for a step toward the environment's current target, -1 for one away
     shaped="f8",
@@ -91,44 +146,51 @@ LANE = record(
     shaped_score="f8",
     active="?",
 )
-"""One copy of an environment, and its latest step."""
-
-EPISODE = record(
-    step="i8", reward="f8", shaped_reward="f8", episode_steps="i8", loss="f4", epsilon="f4"
-)
+"""The latest step of one copy of an environment, and that copy's random stream."""
 
 SAMPLE = record(
     action="u4", next_action="u4", reward="f8", discount="f8", weight="f8", error="f8", slot="i8"
 )
-
 
 HOOKS = record(reward="i8", rule="i8")
 """The addresses of a trial's own functions, or 0."""
 
 
 class Shape(NamedTuple):
-    trials: Extent
-    lanes: Extent
+    trials: Extent  # that take each step together
+    copies: Extent  # of the environment, for each trial
     features: Extent
     actions: Extent
-    heads: Extent
+    heads: Extent  # values for each action, whose sum is its worth
+    first: int = 0  # of the trials whose turn it is
 
 
-class World(NamedTuple):
-    """What an agent and its environments exchange, indexed [trial, lane]."""
+class EnvBatch(NamedTuple):
+    """What an agent and its environments exchange, indexed [trial, copy]."""
 
     shape: Shape
-    lanes: Array
+    timesteps: Array
     observations: Array  # those acted on
     next_observations: Array  # where the step led, even if the episode then ended
     first_observations: Array  # the start of the next episode, if this one ended
     values: Array
 
 
+class Log(NamedTuple):
+    """Points of any of a block's trials, which Python has yet to collect."""
+
+    points: Array
+    used: Array  # one number
+
+    @classmethod
+    def of(cls, capacity: int) -> "Log":
+        return cls(np.empty(capacity, POINT), np.zeros(1, np.int64))
+
+
 class Block(NamedTuple):
     trials: Array
-    world: World
-    log: Array  # finished episodes that Python has yet to collect
+    envs: EnvBatch
+    episodes: Log
     hooks: Array | None = None  # None leaves their calls out of the machine code
 
 
@@ -137,30 +199,64 @@ class Batch(NamedTuple):
 
     size: Extent
     samples: Array
-    online: Array  # values of the next observations
-    target: Array
-    targets: Array  # one for each head
+    next_online_values: Array
+    next_values: Array  # the target network's
+    td_targets: Array  # one for each head
+
+
+class InUse(NamedTuple):
+    """An array of which only these ranges of the second axis are worth saving."""
+
+    array: Any
+    spans: Sequence[tuple[int, int]]
+
+
+State = dict[str, Any]
+"""Writable views of all that training changes in a part: arrays, tensors or `InUse`."""
+
+
+@compiled_with_caller
+def my_trials(shape: Shape) -> range:
+    """Those whose turn it is. Every phase of the loop runs over these."""
+    return range(shape.first, shape.first + size(shape.trials))
+
+
+@compiled_with_caller
+def turn_to(envs: EnvBatch, first: int) -> EnvBatch:
+    old = envs.shape
+    return EnvBatch(
+        Shape(old.trials, old.copies, old.features, old.actions, old.heads, first),
+        envs.timesteps,
+        envs.observations,
+        envs.next_observations,
+        envs.first_observations,
+        envs.values,
+    )
 
 
 def value_type(is_tabular: bool) -> type:
     return np.float64 if is_tabular else np.float32
 
 
-def new_world(shape: Shape, observation_type: type[np.generic], is_tabular: bool) -> World:
-    trials, lanes, features, actions, heads = map(size, shape)
-    now, after, first = np.zeros((3, trials, lanes, features), observation_type)
-    values: Array = np.zeros((trials, lanes, actions, heads), value_type(is_tabular))
-    return World(shape, np.zeros((trials, lanes), LANE), now, after, first, values)
+def new_env_batch(
+    shape: Shape, trials: int, observation_type: type[np.generic], is_tabular: bool
+) -> EnvBatch:
+    copies, features, actions, heads = map(size, shape[1:5])
+    now, after, first = np.zeros((3, trials, copies, features), observation_type)
+    values: Array = np.zeros((trials, copies, actions, heads), value_type(is_tabular))
+    timesteps = np.zeros((trials, copies), TIMESTEP)
+    timesteps["promised"] = -1
+    return EnvBatch(shape, timesteps, now, after, first, values)
 
 
-def new_batch(world: World, count: Extent) -> Batch:
-    trials, _, actions, heads = world.values.shape
+def new_batch(envs: EnvBatch, count: Extent) -> Batch:
+    trials, _, actions, heads = envs.values.shape
     samples = np.zeros((trials, size(count)), SAMPLE)
     samples["weight"] = 1
-    online, target = np.zeros((2, *samples.shape, actions, heads), world.values.dtype)
+    online, target = np.zeros((2, *samples.shape, actions, heads), envs.values.dtype)
     return Batch(count, samples, online, target, np.zeros((*samples.shape, heads), online.dtype))
 
 
-def new_observations(world: World, count: int) -> Array:
-    trials, _, features = world.observations.shape
-    return np.zeros((trials, count, features), world.observations.dtype)
+def new_observations(envs: EnvBatch, count: int) -> Array:
+    trials, _, features = envs.observations.shape
+    return np.zeros((trials, count, features), envs.observations.dtype)

@@ -1,1 +1,1 @@
-"""Environments: finite models, compiled simulators, and adapters to Gymnasium and ALE."""
+"""One module for each environment. Each is found by being here."""

@@ -1,12 +1,12 @@
 """Finite Markov decision processes, as tables that serve both simulation and planning."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlbench.core.jit import Array, Record, compiled, part
 from rlbench.core.random import normal, uniform
-from rlbench.core.state import record
+from rlbench.core.state import FAILED, RUNNING, SUCCEEDED, record
 
 OUTCOME = record(probability="f8", reward="f8", state="u4", ending="i1", illegal="?", noisy="?")
 """A `noisy` outcome's reward is the mean of a normal distribution with deviation 1."""
@@ -33,8 +33,8 @@ class Model(NamedTuple):
         return np.zeros(1, np.uint32)
 
     @compiled
-    def start(self, lane: Record, state: Array, observation: Array) -> None:
-        share = uniform(lane)
+    def start(self, timestep: Record, state: Array, observation: Array) -> None:
+        share = uniform(timestep)
         which = int(share * len(self.starts))  # right at once if the starts are equally likely
         while which > 0 and self.start_shares[which - 1] > share:
             which -= 1
@@ -43,15 +43,30 @@ class Model(NamedTuple):
         observation[0] = state[0] = self.starts[which]
 
     @compiled
-    def move(self, lane: Record, state: Array, observation: Array) -> None:
-        outcomes, which = self.outcomes[state[0], lane.action], 0
+    def move(self, timestep: Record, state: Array, observation: Array) -> None:
+        outcomes, which = self.outcomes[state[0], timestep.action], 0
         if len(outcomes) > 1:
-            rest = uniform(lane) - outcomes[0].probability
+            rest = uniform(timestep) - outcomes[0].probability
             for other in range(1, len(outcomes)):
                 if rest >= 0 and outcomes[other].probability > 0:
                     which = other
                     rest -= outcomes[other].probability
         outcome = outcomes[which]
         observation[0] = state[0] = outcome.state
-        lane.reward = outcome.reward + normal(lane) if outcome.noisy else outcome.reward
-        lane.ending = outcome.ending
+        timestep.reward = outcome.reward + normal(timestep) if outcome.noisy else outcome.reward
+        timestep.ending = outcome.ending
+
+
+def from_gymnasium(
+    env: Any, failure_reward: float | None = None, illegal_reward: float | None = None
+) -> Model:
+    """The table doesn't mark failures or illegal moves, so their rewards identify them."""
+    most = max(len(listed) for row in env.P.values() for listed in row.values())
+    outcomes = np.zeros((len(env.P), len(env.P[0]), most), OUTCOME)
+    for state, row in env.P.items():
+        for action, listed in row.items():
+            for i, (probability, after, reward, done) in enumerate(listed):
+                ending = (FAILED if reward == failure_reward else SUCCEEDED) if done else RUNNING
+                illegal = reward == illegal_reward
+                outcomes[state, action, i] = probability, reward, after, ending, illegal, False
+    return Model.of(outcomes, env.initial_state_distrib)

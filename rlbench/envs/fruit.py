@@ -3,17 +3,23 @@
 It is a maze whose bonus tiles are the sites, and those without fruit start as collected.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import Field, model_validator
 
 from rlbench.core.jit import Array, Record, compiled, part
 from rlbench.core.state import SUCCEEDED
-from rlbench.envs import maze
+from rlbench.envs.base import Env
 from rlbench.envs.finite import Model
-from rlbench.envs.grid import BONUS, FLOOR, START
+from rlbench.envs.grid import BONUS, FLOOR, MOVES, START
+from rlbench.envs.maze import model as maze
+from rlbench.envs.painting import paint_maze
 from rlbench.envs.spaces import Space
+from rlbench.envs.task import Task
+from rlbench.sections import Count, Whole
 
 OBSERVATIONS = ("sites", "state", "features")
 SITES, STATE, FEATURES = range(len(OBSERVATIONS))
@@ -25,15 +31,46 @@ def orchard(size: int, sites: int, seed: int) -> Array:
     return plan
 
 
+class Fruit(Env):
+    name: Literal["fruit"]
+    size: Annotated[int, Field(ge=2, le=64)]
+    sites: Annotated[int, Field(ge=1, le=12)]
+    fruits: Annotated[int, Field(ge=1, le=12)]
+    seed: Whole
+    observation: Literal["sites", "state", "features"]
+    max_steps: Count
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if not self.fruits <= self.sites < self.size**2:
+            raise ValueError("each fruit needs a site, and the player a cell that isn't one")
+        return self
+
+    def task(self) -> Task:
+        plan = orchard(self.size, self.sites, self.seed)
+        game = FruitGame.of(plan, self.fruits, self.observation)
+        return Task.simulated(
+            game,
+            game.space(),
+            len(MOVES),
+            self.max_steps,
+            model=game.model if game.sight == STATE else None,
+            threshold=self.fruits,
+            components=self.sites,
+            shortest=shortest_tour(plan, self.fruits),
+            paint=functools.partial(paint_maze, plan),
+        )
+
+
 @part
-class Fruit(NamedTuple):
+class FruitGame(NamedTuple):
     model: Model
     cells: int
     sites: int
     sight: int
 
     @classmethod
-    def of(cls, plan: Array, fruits: int, observation: str) -> "Fruit":
+    def of(cls, plan: Array, fruits: int, observation: str) -> "FruitGame":
         """An episode starts on any cell that isn't a site, and ends with the last fruit."""
         sites, is_free = int((plan == BONUS).sum()), plan.ravel() != BONUS
         rewards = maze.Rewards(step=0, wall=0, goal=0, hole=0, bonus=1)
@@ -54,14 +91,14 @@ class Fruit(NamedTuple):
         return np.zeros(1 + self.sites, np.uint32)
 
     @compiled
-    def start(self, lane: Record, state: Array, observation: Array) -> None:
-        self.model.start(lane, state, observation)
+    def start(self, timestep: Record, state: Array, observation: Array) -> None:
+        self.model.start(timestep, state, observation)
         self.show(state[0], observation)
 
     @compiled
-    def move(self, lane: Record, state: Array, observation: Array) -> None:
+    def move(self, timestep: Record, state: Array, observation: Array) -> None:
         before = state[0] // self.cells
-        self.model.move(lane, state, observation)
+        self.model.move(timestep, state, observation)
         picked = (state[0] // self.cells) ^ before
         for site in range(self.sites):
             state[1 + site] = picked >> site & 1

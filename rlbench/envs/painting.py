@@ -3,11 +3,10 @@
 import numpy as np
 
 from rlbench.core.jit import Array
-from rlbench.envs import snake
-from rlbench.envs.grid import BONUS, FLOOR, HOLE, KINDS
+from rlbench.envs.grid import BONUS, FLOOR, KINDS
 
 AGENT, BODY = len(KINDS), len(KINDS) + 1
-_PALETTE = np.array(
+PALETTE = np.array(
     [
         (52, 58, 64),  # wall
         (244, 241, 234),  # floor
@@ -25,7 +24,7 @@ _SIDE = 320  # pixels, roughly
 
 def paint_cells(cells: Array) -> Array:
     scale = max(2, _SIDE // max(cells.shape) // 2 * 2)
-    image = _PALETTE[cells].repeat(scale, axis=0).repeat(scale, axis=1)
+    image = PALETTE[cells].repeat(scale, axis=0).repeat(scale, axis=1)
     if scale >= 8:
         image[::scale] = image[::scale] * 0.92
         image[:, ::scale] = image[:, ::scale] * 0.92
@@ -40,23 +39,3 @@ def paint_maze(grid: Array, state: Array) -> Array:
             cells.flat[bonus] = FLOOR
     cells.flat[cell] = AGENT
     return paint_cells(cells)
-
-
-def paint_snake(size: int, state: Array) -> Array:
-    """Segments are drawn joined, so that the way the body runs can be seen."""
-    ages = (state[snake.TIME] - state[snake.CELLS :]).reshape(size, size)
-    body = np.argwhere(ages < state[snake.LENGTH])
-    body = body[np.argsort(ages[tuple(body.T)])]
-    cells = np.full((size, size), FLOOR)
-    cells[state[snake.FOOD_ROW], state[snake.FOOD_COLUMN]] = HOLE
-    image = paint_cells(cells)
-    scale = len(image) // size
-    inset = scale // 6
-    for colour, ends in [
-        *((BODY, body[i : i + 2]) for i in range(len(body) - 1)),
-        (AGENT, body[:1]),
-    ]:
-        (top, left) = ends.min(0) * scale + inset
-        (bottom, right) = (ends.max(0) + 1) * scale - inset
-        image[top:bottom, left:right] = _PALETTE[colour]
-    return image

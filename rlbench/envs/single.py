@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from rlbench.core.jit import Array
-from rlbench.core.state import LANE, LIFE_LOST, TRUNCATED
+from rlbench.core.state import LIFE_LOST, TIMESTEP, TRUNCATED
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task
 
@@ -22,25 +22,27 @@ class SingleEnv(gymnasium.Env[Any, int]):
         self._state = task.dynamics.blank_state()
         by_head = isinstance(task.observations, gymnasium.spaces.MultiDiscrete)
         self._encoding = Encoding(task.observations, by_head, by_head=by_head)
-        self._lanes = np.zeros(1, LANE)
+        self._timesteps = np.zeros(1, TIMESTEP)
         self._observation: Array = np.zeros(self._encoding.features, self._encoding.dtype)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._lanes["rng"] = self.np_random.integers(2**63)
-        self._lanes["age"] = 0
-        self._dynamics.start(self._lanes[0], self._state, self._observation)
+        self._timesteps["rng"] = self.np_random.integers(2**63)
+        self._timesteps["episode_step"] = 0
+        self._dynamics.start(self._timesteps[0], self._state, self._observation)
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} isn't an action of {self.action_space}")
-        lane = self._lanes[0]
-        lane["action"], lane["age"] = action, lane["age"] + 1
-        self._dynamics.move(lane, self._state, self._observation)
-        ended = bool(lane["ending"] >= LIFE_LOST)
-        cut = not ended and bool(lane["ending"] == TRUNCATED or lane["age"] >= self.task.max_steps)
-        return self._observe(), float(lane["reward"]), ended, cut, {}
+        timestep = self._timesteps[0]
+        timestep["action"], timestep["episode_step"] = action, timestep["episode_step"] + 1
+        self._dynamics.move(timestep, self._state, self._observation)
+        ended = bool(timestep["ending"] >= LIFE_LOST)
+        cut = not ended and bool(
+            timestep["ending"] == TRUNCATED or timestep["episode_step"] >= self.task.max_steps
+        )
+        return self._observe(), float(timestep["reward"]), ended, cut, {}
 
     def _observe(self) -> Any:
         if isinstance(self.observation_space, gymnasium.spaces.Discrete):

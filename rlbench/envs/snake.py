@@ -4,16 +4,22 @@ The state is a few counters, then for each cell the time at which the head last 
 is part of the body while that was less than `length` steps ago, so moving changes one cell.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import Field
 
 from rlbench.core.jit import Array, Record, compiled, part
 from rlbench.core.random import below, uniform
-from rlbench.core.state import FAILED, RUNNING, SUCCEEDED, TRUNCATED
-from rlbench.envs.grid import MOVES
+from rlbench.core.state import FAILED, NEVER, RUNNING, SUCCEEDED, TRUNCATED
+from rlbench.envs.base import Env
+from rlbench.envs.grid import FLOOR, HOLE, MOVES
+from rlbench.envs.painting import AGENT, BODY, PALETTE, paint_cells
 from rlbench.envs.spaces import Space
+from rlbench.envs.task import Task
+from rlbench.sections import Count, Share
 
 OBSERVATIONS = ("rays", "compact", "board")
 RAYS, COMPACT, BOARD = range(len(OBSERVATIONS))
@@ -24,8 +30,30 @@ _COMPACT_SHAPE = (4, 3, 3, 16)  # heading; the food's side, down and across; a d
 _RIGHT = 1
 
 
+class Snake(Env):
+    name: Literal["snake"]
+    size: Annotated[int, Field(ge=2, le=256)]
+    observation: Literal["rays", "compact", "board"]
+    starvation: Count | None
+    slip: Share
+
+    def task(self) -> Task:
+        starvation = self.starvation or 2 * self.size**2
+        game = SnakeGame(self.size, OBSERVATIONS.index(self.observation), starvation, self.slip)
+        return Task.simulated(
+            game,
+            game.space(),
+            len(MOVES),
+            min(starvation * self.size**2, NEVER),
+            paint=functools.partial(_paint, self.size),
+            can_fail=True,
+            has_approach=True,
+            greedy_table=greedy_player if game.sight == COMPACT else None,
+        )
+
+
 @part
-class Snake(NamedTuple):
+class SnakeGame(NamedTuple):
     size: int
     sight: int
     starvation: int
@@ -40,7 +68,7 @@ class Snake(NamedTuple):
         return np.zeros(CELLS + self.size**2, np.int64)
 
     @compiled
-    def start(self, lane: Record, state: Array, observation: Array) -> None:
+    def start(self, timestep: Record, state: Array, observation: Array) -> None:
         for i in range(len(state)):
             state[i] = 0
         length = min(3, self.size)
@@ -49,35 +77,35 @@ class Snake(NamedTuple):
         state[LENGTH] = state[TIME] = length
         for back in range(length):
             state[CELLS + row * self.size + column - back] = length - back
-        self.drop_food(lane, state)
+        self.drop_food(timestep, state)
         self.observe(state, observation)
 
     @compiled
-    def move(self, lane: Record, state: Array, observation: Array) -> None:
-        heading = np.int64(lane.action)
-        if self.slip > 0 and uniform(lane) < self.slip:
-            heading = (heading + 1 + 2 * below(lane, 2)) % 4
+    def move(self, timestep: Record, state: Array, observation: Array) -> None:
+        heading = np.int64(timestep.action)
+        if self.slip > 0 and uniform(timestep) < self.slip:
+            heading = (heading + 1 + 2 * below(timestep, 2)) % 4
         if heading == (state[HEADING] + 2) % 4:  # it can't turn back on itself
             heading = state[HEADING]
         row, column = state[ROW] + MOVES[heading][0], state[COLUMN] + MOVES[heading][1]
-        lane.reward = lane.approach = 0.0
+        timestep.reward = timestep.approach = 0.0
         if self.is_deadly(state, row, column):
-            lane.ending = FAILED
+            timestep.ending = FAILED
         else:
             distance = _to_food(state, row, column)
-            lane.approach = _to_food(state, state[ROW], state[COLUMN]) - distance
+            timestep.approach = _to_food(state, state[ROW], state[COLUMN]) - distance
             state[ROW], state[COLUMN], state[HEADING] = row, column, heading
             state[TIME] += 1
             state[HUNGER] += 1
             state[CELLS + row * self.size + column] = state[TIME]
             if distance == 0:
-                lane.reward, state[HUNGER] = 1.0, 0
+                timestep.reward, state[HUNGER] = 1.0, 0
                 state[LENGTH] += 1
-                self.drop_food(lane, state)
+                self.drop_food(timestep, state)
             # The snake can't see its hunger, so starving cuts the episode short like a time limit.
-            lane.ending = TRUNCATED if state[HUNGER] >= self.starvation else RUNNING
+            timestep.ending = TRUNCATED if state[HUNGER] >= self.starvation else RUNNING
             if state[LENGTH] == self.size**2:
-                lane.ending = SUCCEEDED
+                timestep.ending = SUCCEEDED
         self.observe(state, observation)
 
     @compiled
@@ -98,8 +126,8 @@ class Snake(NamedTuple):
         )
 
     @compiled
-    def drop_food(self, lane: Record, state: Array) -> None:
-        skip = below(lane, self.size**2 - state[LENGTH])
+    def drop_food(self, timestep: Record, state: Array) -> None:
+        skip = below(timestep, self.size**2 - state[LENGTH])
         for cell in range(self.size**2):
             if self.steps_to_clear(state, cell) == 0:
                 if skip == 0:
@@ -171,3 +199,23 @@ def greedy_player() -> Array:
                 4 * is_safe + 2 * is_closer + (way == heading)
             )
     return table.reshape(-1, len(MOVES))
+
+
+def _paint(size: int, state: Array) -> Array:
+    """Segments are drawn joined, so that the way the body runs can be seen."""
+    ages = (state[TIME] - state[CELLS:]).reshape(size, size)
+    body = np.argwhere(ages < state[LENGTH])
+    body = body[np.argsort(ages[tuple(body.T)])]
+    cells = np.full((size, size), FLOOR)
+    cells[state[FOOD_ROW], state[FOOD_COLUMN]] = HOLE
+    image = paint_cells(cells)
+    scale = len(image) // size
+    inset = scale // 6
+    for colour, ends in [
+        *((BODY, body[i : i + 2]) for i in range(len(body) - 1)),
+        (AGENT, body[:1]),
+    ]:
+        (top, left) = ends.min(0) * scale + inset
+        (bottom, right) = (ends.max(0) + 1) * scale - inset
+        image[top:bottom, left:right] = PALETTE[colour]
+    return image

@@ -72,6 +72,11 @@ class Encoding:
         return np.uint8 if self.is_image and self.space.dtype == np.uint8 else np.float32
 
     @property
+    def bytes(self) -> int:
+        """Of one observation."""
+        return self.features * np.dtype(self.dtype).itemsize
+
+    @property
     def input_scale(self) -> float:
         return 1 / float(np.max(getattr(self.space, "high", 1))) if self.dtype == np.uint8 else 1.0
 

@@ -8,30 +8,31 @@ from gymnasium import spaces
 
 from rlbench.core.jit import Array
 from rlbench.core.loop import Environment
-from rlbench.core.state import FAILED, World
+from rlbench.core.state import FAILED, EnvBatch
 from rlbench.envs.finite import Model
 from rlbench.envs.simulator import Dynamics, Simulator
 from rlbench.envs.spaces import Encoding, Space
 
 
-class PaysInParts(Protocol):
-    def parts(self) -> Array:
-        """A lasting view of each lane's latest reward, indexed [trial, lane, part]."""
+class PaysComponents(Protocol):
+    def components(self) -> Array:
+        """A lasting view of the latest rewards, indexed [trial, copy, component]."""
 
 
-class Lanes(Environment, Protocol):
+class VectorEnv(Environment, Protocol):
     def close(self) -> None: ...
 
-    def save(self, t: int) -> dict[str, Array]: ...
+    def save(self, places: Array) -> dict[str, Array]:
+        """Arrays with a row for each of these trials."""
 
-    def restore(self, world: World, t: int, saved: dict[str, Array]) -> bool:
-        """Says whether the trial's episodes go on exactly; if not, new ones have begun."""
+    def restore(self, envs: EnvBatch, t: int, saved: dict[str, Array]) -> bool:
+        """Takes one row of each. Says whether the episodes go on; if not, new ones have begun."""
 
 
 @dataclass(frozen=True)
 class Use:
     encoding: Encoding
-    testing: bool = False
+    evaluating: bool = False
     spare_threads: int = 0
 
 
@@ -40,18 +41,21 @@ class Task:
     observations: Space
     actions: "spaces.Discrete[Any]"
     max_steps: int
-    make: Callable[[World, Use], Lanes]
+    make: Callable[[EnvBatch, Use], VectorEnv]
     dynamics: Dynamics | None = None  # set if the environment is compiled
     model: Model | None = None  # set if observations are its states
     threshold: float | None = None  # the return that counts as solving it
     has_own_limit: bool = True  # if not, `max_steps` is a cap that we added
     has_lives: bool = False
     can_fail: bool = False  # whether any ending is one that `reward.failure` pays for
-    parts: int = 0  # of the reward, if it comes in parts
+    components: int = 0  # of the reward, if it comes as a vector
     shortest: float | None = None  # the least mean length, where all that matters is to be quick
-    sees: str | None = None  # what the agent is given that others in this game aren't
+    rescale: bool = False  # whether a network sees bounded features mapped onto [−1, 1]
+    has_approach: bool = False  # whether steps say if they neared a target, for `reward.approach`
+    prizes: tuple[float, ...] = ()  # the rewards that an episode can collect, if only once each
+    greedy_table: Callable[[], Array] | None = None  # of a player that heads straight for rewards
     frame_stack: int = 1
-    test_lanes: int = 128
+    eval_copies: int = 128
     paint: Callable[[Array], Array] | None = None  # from a compiled state to an RGB image
     grid: Array | None = None  # the floor plan, if states are its cells
     moves: tuple[tuple[int, int], ...] = ()  # each action's way across it
@@ -60,8 +64,8 @@ class Task:
     def simulated(
         cls, dynamics: Dynamics, observations: Space, actions: int, max_steps: int, **facts: Any
     ) -> "Task":
-        def make(world: World, use: Use) -> Lanes:
-            return Simulator.of(dynamics, max_steps, world)
+        def make(envs: EnvBatch, use: Use) -> VectorEnv:
+            return Simulator.of(dynamics, max_steps, envs)
 
         return cls(observations, spaces.Discrete(actions), max_steps, make, dynamics, **facts)
 

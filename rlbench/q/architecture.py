@@ -15,7 +15,7 @@ ADAM_BETAS = (0.9, 0.999)
 
 
 def by_role(unflatten: Callable[[Any], dict[str, Any]], *flats: Any) -> dict[str, Any]:
-    """Names a trial's online and target weights and Adam's moments, as checkpoints hold them."""
+    """Names the online and target weights and Adam's moments, as checkpoints hold them."""
     roles = zip(("online", "target", "mean", "square"), flats, strict=True)
     return {
         f"{role}.{name}": view for role, flat in roles for name, view in unflatten(flat).items()
@@ -30,13 +30,13 @@ class Architecture:
     hidden: tuple[int, ...]
     conv: tuple[tuple[int, int, int, int], ...] = ()  # filters, size, stride, padding
     input_scale: float = 1.0
-    heads: int = 1
+    quantiles: int = 1
     dueling: bool = False
     layer_norm: bool = False
 
     @property
     def is_plain_mlp(self) -> bool:
-        return not (self.conv or self.dueling or self.layer_norm or self.heads > 1)
+        return not (self.conv or self.dueling or self.layer_norm or self.quantiles > 1)
 
     def feature_maps(self) -> list[tuple[int, ...]]:
         """The input's shape, and the shape after each convolution."""
@@ -49,7 +49,7 @@ class Architecture:
     @property
     def widths(self) -> tuple[int, ...]:
         """Of the dense layers, from their input to the output."""
-        outputs = (self.actions + self.dueling) * self.heads
+        outputs = (self.actions + self.dueling) * self.quantiles
         return (math.prod(self.feature_maps()[-1]), *self.hidden, outputs)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -1,1 +1,1 @@
-"""Statistics, plots and pages, made from a study's folder."""
+"""Pages, figures, tables and videos."""

@@ -13,12 +13,13 @@ import jinja2
 import numpy as np
 import yaml
 
-from rlbench.report import claims, curves, plots, search
-from rlbench.report.collection import Collection
-from rlbench.report.effects import effects
-from rlbench.report.ranking import Ranking, combined, display_columns
-from rlbench.report.wording import number
-from rlbench.study.folder import in_words, write_csv, write_text
+from rlbench.analysis import claims, curves
+from rlbench.analysis.collection import Collection
+from rlbench.analysis.ranking import Ranking, combined, display_columns
+from rlbench.analysis.wording import number
+from rlbench.report import plots, search
+from rlbench.store.files import write_csv, write_text
+from rlbench.store.folder import in_words
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -28,10 +29,10 @@ TEMPLATES = jinja2.Environment(
 )
 CURVE_TITLES = {
     "train/reward": "Training return",
-    "eval/reward": "Test return during training",
+    "eval/reward": "Evaluation return during training",
     "train/loss": "Loss",
     "train/episode_steps": "Steps in an episode",
-    "eval/length": "Steps in a test episode",
+    "eval/length": "Steps in an evaluation episode",
     "train/shaped_reward": "Shaped return",
 }
 _POINTS = 150
@@ -39,7 +40,6 @@ _MOST_DRAWN = 100  # configurations in a plot of curves
 _MOST_ROWS = 500
 _MOST_PLOTTED = 12  # tasks; the rest get only their tables
 _READERS = 2  # decoding Parquet releases the GIL, and is about half of the work
-_GRIDS = ("maze", "cliff", "frozenlake")
 
 Plot = tuple[str, plots.Draw, str]
 """A file name, how to draw it, and a caption."""
@@ -86,14 +86,14 @@ def _section(collection: Collection, ranking: Ranking, out: Path | None) -> dict
             figures.append((embed(plots.save(draw, out / stem, ranking.title)), name, caption))
         return figures
 
-    columns = display_columns(ranking)
+    columns = display_columns(ranking, _MOST_ROWS)
     thresholds = ranking.table["threshold"].dropna().unique()
     return {
         "title": ranking.title,
         "measure": ranking.measure,
         "verdict": collection.verdict(ranking),
         "columns": list(columns),
-        "rows": list(zip(*columns.values(), strict=True))[:_MOST_ROWS],
+        "rows": list(zip(*columns.values(), strict=True)),
         "left_out": max(0, len(ranking.table) - _MOST_ROWS),
         "threshold": ", ".join(map(number, thresholds[:5])),
         "groups": {
@@ -118,7 +118,7 @@ def _comparisons(ranking: Ranking) -> Iterator[Plot]:
         return
     yield "ranking", partial(plots.ranking, ranked=ranking), ""
     # A key that never varies alone has no effect of its own to show.
-    found = [effect for effect in effects(ranking) if not effect.is_confounded]
+    found = [effect for effect in ranking.effects if not effect.is_confounded]
     for effect in found:
         yield (
             f"sensitivity {effect.key}",
@@ -140,7 +140,7 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
         table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
 
     def summarise(number: int) -> dict[str, curves.Curve]:
-        return curves.summarise(collection.trials_of(number), collection.axis, _POINTS)
+        return curves.mean_curves(collection.trials_of(number), collection.axis, _POINTS)
 
     with ThreadPoolExecutor(_READERS) as pool:
         summaries = pool.map(summarise, table["configuration"].tolist())
@@ -171,17 +171,17 @@ def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     if (row := ranking.typical_row) is None:
         return
     config = collection.members[row["configuration"]].config
-    if config.env.name not in _GRIDS or getattr(config.algo, "network", None):
+    if not config.env.is_grid or getattr(config.algo, "network", None):
         return
     folder, trial = collection.folder_of(row), int(row["trial"])
     entry = folder.entry_of(trial)
+    from rlbench.envs.base import task_for
     from rlbench.report import value_map
-    from rlbench.study.policy import Policy
-    from rlbench.study.revision import stored_configuration
-    from rlbench.study.tasks import task_for
+    from rlbench.store.revision import stored_configuration
+    from rlbench.trial.policy import load_policy
 
     task = task_for(stored_configuration(folder, entry.number).config.env)
-    policy = Policy(folder, trial)
+    policy = load_policy(folder, trial)
     median = f"Trial {trial}, the median of {entry.label or 'the study'}"
     caption = f"{'; '.join([median, *in_words(entry.marks)])}."
     yield (

@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
-from rlbench.report import statistics
-from rlbench.report.curves import Curve
-from rlbench.report.effects import Effect
-from rlbench.report.ranking import Ranking, ordered
-from rlbench.report.wording import number
-from rlbench.study.folder import atomic
+from rlbench.analysis import statistics
+from rlbench.analysis.curves import Curve
+from rlbench.analysis.effects import Effect, ordered
+from rlbench.analysis.ranking import Ranking
+from rlbench.analysis.wording import number
+from rlbench.store.files import atomic
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#333333")
 """After Okabe and Ito, so that colour-blind readers can tell them apart."""
@@ -155,9 +155,7 @@ def ranking(axes: Axes, ranked: Ranking) -> None:
 
 def sensitivity(axes: Axes, effect: Effect) -> None:
     ranked, key, levels = effect.ranking, effect.key, effect.values
-    mean, low, high = np.transpose(
-        [statistics.mean_interval(row[np.isfinite(row)]) for row in effect.by_seed]
-    )
+    mean, low, high = statistics.mean_intervals(effect.by_seed)
     x, is_numeric = np.arange(len(levels)), not any(isinstance(v, str) for v in levels)
     lost = ranked.table.groupby(key, sort=False)["lost"].sum().loc[levels].to_numpy()
     for place in x[np.isnan(mean) & (lost > 0)][:12]:

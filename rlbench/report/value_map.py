@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
+from rlbench.analysis.statistics import Array
 from rlbench.core.state import RUNNING
 from rlbench.envs.grid import BONUS, GOAL, HOLE, START, WALL, reachable
 from rlbench.envs.task import Task
-from rlbench.report.statistics import Array
-from rlbench.study.policy import Policy
+from rlbench.trial.policy import Policy
 
 _MOST_ARROWS = 45**2
 _BADGE = {"boxstyle": "circle,pad=0.12", "facecolor": "white", "linewidth": 0}

@@ -11,14 +11,11 @@ import gymnasium
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from rlbench.config import schema
 from rlbench.core.random import Purpose, seeds
-from rlbench.envs import toy_text
-from rlbench.envs.single import SingleEnv
+from rlbench.envs.base import Env, task_for
 from rlbench.errors import UserError
-from rlbench.study.folder import atomic
-from rlbench.study.policy import Policy
-from rlbench.study.tasks import atari_game, open_gym, task_for
+from rlbench.store.files import atomic
+from rlbench.trial.policy import Policy
 
 _CAPTION_HEIGHT = 22
 
@@ -31,14 +28,14 @@ class Recording(NamedTuple):
     sees: str | None = None
 
 
-def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: int) -> Recording:
+def record(env: Env, policy: Policy, path: Path, seed: int, max_steps: int) -> Recording:
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"{path}: a video's name ends in .gif or .mp4.")
     if seed < 0:
         raise UserError(f"--seed {seed}: a seed is 0 or more.")
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
-    steps, score, is_over, sees = 0, 0.0, False, task_for(env).sees
+    steps, score, is_over, sees = 0, 0.0, False, env.sees
 
     def frames(stage: gymnasium.Env[Any, Any]) -> Iterator[Image.Image]:
         nonlocal steps, score, is_over
@@ -51,44 +48,10 @@ def record(env: schema.Env, policy: Policy, path: Path, seed: int, max_steps: in
             yield _captioned(stage.render(), steps, score, sees)
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _stage(env) as stage:
+    with env.stage() as stage:
         write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
         write(frames(stage), path, stage.metadata.get("render_fps", 30))
     return Recording(path, steps, score, is_over, sees)
-
-
-def _stage(env: schema.Env) -> gymnasium.Env[Any, Any]:
-    """Gymnasium draws its own environments; our compiled ones behave the same."""
-    make = gymnasium.make
-    match env:
-        case schema.Taxi():
-            return toy_text.taxi_env(env.map != "v4", env.rainy, "rgb_array")
-        case schema.Cliff():
-            return make("CliffWalking-v1", is_slippery=env.slippery, render_mode="rgb_array")
-        case schema.FrozenLake():
-            lake: dict[str, Any] = {
-                "map_name": f"{env.size}x{env.size}",
-                "is_slippery": env.slippery,
-            }
-            return make("FrozenLake-v1", -1, **lake, render_mode="rgb_array")
-        case schema.CartPole():
-            return make("CartPole-v1", -1, render_mode="rgb_array")
-        case schema.Atari(observation="objects"):
-            from rlbench.envs.pacman import Pacman
-
-            return Pacman(atari_game(env), "rgb_array")
-        case schema.Atari():
-            from rlbench.envs.atari import Cabinet
-
-            return Cabinet(atari_game(env))
-        case schema.Gym():
-            try:
-                return open_gym(env, render_mode="rgb_array")
-            except (TypeError, ImportError, gymnasium.error.Error) as error:
-                raise UserError(
-                    f"env.id={env.id} can't be opened for recording: {error}"
-                ) from error
-    return SingleEnv(task_for(env), "rgb_array")
 
 
 def _captioned(picture: Any, steps: int, score: float, sees: str | None) -> Image.Image:

@@ -1,1 +1,1 @@
-"""Running trials, and the folder that holds their results."""
+"""Whole studies: training, extending, tuning and reproducing them."""

@@ -1,6 +1,5 @@
-"""Starts a study's folder, and reads its trials back from it."""
+"""Turns configurations into trials, and starts the folder of their study."""
 
-import hashlib
 import platform
 import time
 import uuid
@@ -12,26 +11,27 @@ from typing import Any
 import psutil
 from llvmlite import binding
 
-from rlbench.config import schema
+from rlbench.algos.base import Learner
+from rlbench.algos.planner import Planner
 from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
 from rlbench.core import hooks
+from rlbench.envs.base import forget_tasks
 from rlbench.errors import StudyWarning
-from rlbench.study import own_code, provenance
-from rlbench.study.design import design
-from rlbench.study.folder import Folder, atomic
-from rlbench.study.tasks import forget_tasks, task_for
-from rlbench.study.trial import Trial
+from rlbench.store.folder import Folder, with_configurations
+from rlbench.streams import counted
+from rlbench.trial import own_code, provenance
+from rlbench.trial.spec import Trial, specify
 
 
-def design_trials(configurations: Sequence[Configuration], start: int = 0) -> list[Trial]:
+def specify_trials(configurations: Sequence[Configuration], start: int = 0) -> list[Trial]:
     """Checks every configuration against its environment and the hardware."""
     forget_tasks()
     hooks.forget()
     trials: list[Trial] = []
     notes: dict[str, None] = {}
-    for configuration in configurations:
-        checked, first = design(configuration.config), start + len(trials)
+    for configuration in counted(configurations, len(configurations), "checking"):
+        checked, first = specify(configuration.config), start + len(trials)
         # A fault in the user's own code shows now, before anything is stored.
         if note := own_code.speed_note(checked.config, checked.hooks()):
             notes[note] = None
@@ -54,7 +54,7 @@ def choose_folder(configurations: Sequence[Configuration]) -> Folder:
 def create(
     folder: Folder, configurations: Sequence[Configuration], gpu_used: bool, **facts: Any
 ) -> None:
-    """Call with the folder locked. The manifest goes last, and makes it a study."""
+    """Call with the folder locked. The manifest makes it a study."""
     folder.check_vacant()
     folder.make_parts()
     manifest = {
@@ -66,7 +66,6 @@ def create(
         "code": provenance.fingerprints(c.config for c in configurations),
         "versions": provenance.versions(),
         "hardware": _hardware(gpu_used),
-        "configurations": [],
     }
     _add(folder, manifest, configurations)
 
@@ -79,38 +78,29 @@ def extend(folder: Folder, configurations: Sequence[Configuration], **facts: Any
 
 
 def _add(folder: Folder, manifest: dict[str, Any], configurations: Sequence[Configuration]) -> None:
-    earlier = manifest["configurations"]
-    manifest = manifest | {"configurations": [*earlier, *map(_listing, configurations)]}
-    if trees := [_self_contained(each.config, folder) for each in configurations]:
-        manifest = folder.with_configs(manifest, trees, len(earlier))
-    folder.write_manifest(manifest)
+    added = (
+        (_listing(each), _self_contained(each.config, folder), each.seeds)
+        for each in counted(configurations, len(configurations), "storing")
+    )
+    folder.write_manifest(with_configurations(manifest, added))
+    folder.write_configs(len(manifest.get("configurations", ())))
 
 
 def _listing(configuration: Configuration) -> dict[str, Any]:
     config, marks = configuration.config, {}
-    if sees := task_for(config.env).sees:
-        marks["sees"] = sees
-    if config.eval.keep == "best" and isinstance(config.algo, schema.Learner):
+    if config.env.sees:
+        marks["sees"] = config.env.sees
+    if config.eval.keep == "best" and isinstance(config.algo, Learner):
         marks["weights"] = "best"
-    listing = {"swept": configuration.swept, "seeds": list(configuration.seeds)}
-    return listing | ({"marks": marks} if marks else {})
+    return {"swept": configuration.swept} | ({"marks": marks} if marks else {})
 
 
 def _counts_episodes(config: Config) -> bool:
-    return bool(config.budget.episodes) or isinstance(config.algo, schema.Planner)
+    return bool(config.budget.episodes) or isinstance(config.algo, Planner)
 
 
 def _name(configurations: Sequence[Configuration]) -> str:
-    def short(env: schema.Env) -> str:
-        return (
-            env.game
-            if isinstance(env, schema.Atari)
-            else env.id.rpartition(":")[2]
-            if isinstance(env, schema.Gym)
-            else env.name
-        )
-
-    envs = {short(c.config.env) for c in configurations}
+    envs = {c.config.env.label for c in configurations}
     algos = {c.config.algo.name for c in configurations}
     shared = "_".join(names.pop() for names in (envs, algos) if len(names) == 1)
     name = configurations[0].name or shared or "sweep"
@@ -118,18 +108,11 @@ def _name(configurations: Sequence[Configuration]) -> str:
 
 
 def _self_contained(config: Config, folder: Folder) -> dict[str, Any]:
-    """A maze file is copied in, so that the study outlives it. A URI may hold a password."""
+    """An environment's file is copied in, so the study outlives it. A URI may hold a password."""
     stored = config.model_dump(mode="json")
     stored["mlflow"]["uri"] = None
-    if isinstance(config.env, schema.Maze) and config.env.file is not None:
-        source = Path(config.env.file).expanduser()
-        digest = hashlib.sha256(source.read_bytes()).hexdigest()[:12]
-        stored["env"]["file"] = f"inputs/{digest}/{source.name}"
-        copy = folder.path / stored["env"]["file"]
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if not copy.exists():
-            with atomic(copy, durable=True) as file:
-                file.write(source.read_bytes())
+    if file := stored["env"].get("file"):
+        stored["env"]["file"] = folder.keep_input(Path(file).expanduser())
     return stored
 
 
@@ -141,7 +124,7 @@ def _hardware(gpu_used: bool) -> dict[str, Any]:
         "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
     }
     if gpu_used:
-        from rlbench.q.torch_device import gpu_names
+        from rlbench.q.torch.device import gpu_names
 
         hardware["gpus"] = gpu_names()
     return hardware

@@ -7,61 +7,50 @@ two change places, so the study's own files are always of one budget, and the ot
 import contextlib
 import hashlib
 import math
-import os
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from rlbench.algos.base import Learner
 from rlbench.config.budget import LIMITS, SCHEDULES
 from rlbench.config.idle import idle_settings
-from rlbench.config.schema import Config, Learner
+from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
-from rlbench.config.validation import changed, flatten, show, updated, validate
+from rlbench.config.trees import flatten, show, updated
+from rlbench.config.validation import changed, validate
+from rlbench.core.state import UNITS
 from rlbench.errors import UserError, suggest
-from rlbench.study import settings
-from rlbench.study.folder import BUDGETS, PARTS, Folder, Result, write_text
-from rlbench.study.revision import stored_configuration
+from rlbench.store import budgets as sides
+from rlbench.store.folder import Folder, with_configs
+from rlbench.store.revision import stored_configuration
+from rlbench.trial import settings
 
 _SPENT = {"steps": "steps", "episodes": "episodes", "seconds": "train_seconds"}
 
 Budget = dict[str, Any]
 
 
-def pending(folder: Folder) -> Folder | None:
-    """The extension that a plain resume would go on with."""
-    file = folder.path / BUDGETS / "pending"
-    side = Folder(file.with_name(file.read_text())) if file.exists() else None
-    return side if side and side.is_study else None
-
-
-def set_pending(folder: Folder, side: Folder | None) -> None:
-    """An extension that is no longer pending keeps its files, so its budget goes on from them."""
-    marker = folder.path / BUDGETS / "pending"
-    if side is None:
-        marker.unlink(missing_ok=True)
-    else:
-        write_text(marker, side.path.name, durable=True)
-
-
 def choose(folder: Folder, changes: Mapping[str, Any]) -> Folder:
     """The folder to train in, for these changes to the budget. It may be the study's own."""
     if not changes:
-        return pending(folder) or folder
+        return sides.pending(folder) or folder
     present = _budgets(folder)
     budgets = None if "budget" in changes else _new_budgets(folder, changes)
     name = _name(budgets) if budgets else str(changes["budget"])
     if name == _name(present):
-        set_pending(folder, None)
+        sides.set_pending(folder, None)
         return folder
-    side = Folder(folder.path / BUDGETS / Path(name).name)
+    side = sides.side(folder, name)
     if side.is_study:
         return side
     if budgets is None:
-        known = [_name(present), *(f.parent.name for f in side.path.parent.glob("*/study.json"))]
+        known = [_name(present), *sides.names(folder)]
         raise UserError(f"budget={name}: this study has no such budget. {suggest(name, known)}")
-    source = pending(folder)
+    source = sides.pending(folder)
     if source is None or _objection(source, budgets):
         source = folder
     if objection := _objection(source, budgets):
@@ -79,12 +68,10 @@ def adopt(folder: Folder, side: Folder) -> bool:
     # MLflow can't take a point back, so a return to an earlier budget gets runs of its own.
     identity = folder.manifest["id"] if is_new else uuid.uuid4().hex
     side.write_manifest(side.manifest | {"id": identity, "is_extension": False})
-    old = Folder(side.path.with_name(_name(_budgets(folder))))
-    shutil.rmtree(old.path, ignore_errors=True)
-    _link_parts(folder, old, ["inputs"])
-    folder.exchange(side, old)
+    old = sides.side(folder, _name(_budgets(folder)))
+    sides.adopt(folder, side, old)
     if is_new:  # the new checkpoints go further, and they may be large
-        shutil.rmtree(old.path / "checkpoints" if before.any() else old.path)
+        shutil.rmtree(old.checkpoints.path if before.any() else old.path)
     return True
 
 
@@ -140,66 +127,51 @@ def _new_budgets(folder: Folder, changes: Mapping[str, Any]) -> list[Budget]:
     return budgets
 
 
-def _has_spent(result: Result, budget: Budget) -> list[str]:
-    return [n for n, column in _SPENT.items() if result.get(column, 0) >= (budget[n] or math.inf)]
+def _by_trial(folder: Folder, budgets: list[Budget]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For the trials whose budget would change: their results, and which limits they are past."""
+    differs = np.array([new != old for old, new in zip(_budgets(folder), budgets, strict=True)])
+    results = folder.results()[differs[folder.configuration_of]]
+    limits = pd.DataFrame(budgets, dtype=float).iloc[results["configuration"]]
+    is_finished = results["status"] == "finished"
+    spent = {n: is_finished & (results[c] >= limits[n].to_numpy()) for n, c in _SPENT.items()}
+    return results, pd.DataFrame(spent)
 
 
 def _objection(folder: Folder, budgets: list[Budget]) -> str:
     """Why these budgets aren't an extension of the folder's, if they aren't."""
-    blocked, can_go_on = "", False
-    for entry, old, new in zip(folder.entries, _budgets(folder), budgets, strict=True):
-        results = [folder.result(trial) for trial in entry.trials] if new != old else []
+    results, spent = _by_trial(folder, budgets)
+    furthest = results.groupby("configuration")[list(_SPENT.values())].max().fillna(0)
+    for number, (old, new) in enumerate(zip(_budgets(folder), budgets, strict=True)):
         for name in (name for name in new if new[name] != old[name] and new[name] is not None):
             least = old[name]
             if least is None:  # a new limit mustn't undo what has been done
-                least = max(r.get(_SPENT[name], 0) for r in results) if name in _SPENT else math.inf
+                least = furthest.at[number, _SPENT[name]] if name in _SPENT else math.inf
             if new[name] < least:
                 return f"budget.{name}={new[name]} would cut this study short. It can only grow."
-        for result in results:
-            if result["status"] == "finished" and (spent := _has_spent(result, new)):
-                blocked = f"budget.{spent[0]}={new[spent[0]]}"
-            else:
-                can_go_on = True
-    return "" if can_go_on else f"{blocked} would still end training. Raise it, or set it to null."
+    if not spent.any(axis=1).all():
+        return ""
+    name, new = str(spent.iloc[-1].idxmax()), budgets[results["configuration"].iat[-1]]
+    return f"budget.{name}={new[name]} would still end training. Raise it, or set it to null."
 
 
 def _branch(source: Folder, side: Folder, budgets: list[Budget]) -> None:
     """The manifest goes last, and makes it a study."""
-    shutil.rmtree(side.path, ignore_errors=True)
-    _link_parts(source, side, [*PARTS, "inputs"])
-    side.make_parts()
-    goes_on, trees = any((side.path / "checkpoints").iterdir()), []
-    for entry, budget in zip(source.entries, budgets, strict=True):
-        tree = source.config(entry.number)
-        for trial in entry.trials if budget != tree["budget"] else ():
-            result = source.result(trial)
-            if result["status"] == "finished" and not _has_spent(result, budget):
-                kept = {name: result[name] for name in result if name in _SPENT.values()}
-                side.write_result(trial, kept | {"status": "stopped"})
-        pace = _same_test_pace(stored_configuration(source, entry.number).config) if goes_on else {}
-        trees.append(updated(tree, {"budget": budget, **pace}))
-    side.write_manifest(side.with_configs(source.manifest | {"is_extension": True}, trees, 0))
+    sides.copy(source, side)
+    results, spent = _by_trial(source, budgets)
+    is_reopened = (results["status"] == "finished") & ~spent.any(axis=1)
+    side.blocks.reopen(results["trial"][is_reopened].to_numpy())
+    goes_on, trees = bool(side.checkpoints), []
+    for number, budget in enumerate(budgets):
+        pace = _same_pace(stored_configuration(source, number).config) if goes_on else {}
+        trees.append(updated(source.config(number), {"budget": budget, **pace}))
+    side.write_manifest(with_configs(source.manifest | {"is_extension": True}, trees))
+    side.write_configs()
 
 
-def _same_test_pace(config: Config) -> dict[str, Any]:
-    """Trials that go on from a checkpoint and those that start again must be tested alike."""
-    intervals = settings.test_intervals(config)
+def _same_pace(config: Config) -> dict[str, Any]:
+    """Trials that go on from a checkpoint and those that start again must be evaluated alike."""
+    intervals = settings.evaluation_intervals(config)
     units = [unit for unit in ("steps", "episodes") if getattr(config.budget, unit)]
     if config.eval.every != "auto" or not units or not isinstance(config.algo, Learner):
         return {}
-    return {"eval.every": intervals[settings.HANDS[units[0]]], "eval.unit": units[0]}
-
-
-def _link_parts(source: Folder, target: Folder, names: list[str]) -> None:
-    """Files are only ever replaced, never edited, so two folders can share them."""
-
-    def link(file: str, copy: str) -> None:
-        try:
-            os.link(file, copy)
-        except OSError:  # not every file system has links
-            shutil.copyfile(file, copy)
-
-    target.path.mkdir(parents=True, exist_ok=True)
-    for part in filter(Path.is_dir, (source.path / name for name in names)):
-        drafts = shutil.ignore_patterns(".*.part", "*.yaml" if part.name == "configs" else "")
-        shutil.copytree(part, target.path / part.name, ignore=drafts, copy_function=link)
+    return {"eval.every": intervals[UNITS[units[0]]], "eval.unit": units[0]}

@@ -1,27 +1,31 @@
-"""Tests stored policies again, on episodes that no earlier test has used."""
+"""Evaluates stored policies again, on episodes that no earlier evaluation has used."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 
 from rlbench.config.origins import Level, Origin
 from rlbench.config.overrides import read_changes
-from rlbench.config.validation import show
+from rlbench.config.trees import show
 from rlbench.core.random import Purpose
+from rlbench.envs.base import facts, forget_tasks, threshold
 from rlbench.errors import UserError
+from rlbench.store.folder import Folder
+from rlbench.store.revision import stored_configuration
+from rlbench.store.tables import StoredPolicy
 from rlbench.study import effectiveness
-from rlbench.study.design import design
-from rlbench.study.evaluation import exact_score, make_tester
-from rlbench.study.folder import Folder, Result
-from rlbench.study.policy import Policy, named_by
-from rlbench.study.revision import stored_configuration
-from rlbench.study.tasks import facts, forget_tasks, threshold
+from rlbench.trial.evaluation import evaluator_for, score_actions, score_columns, score_policies
+from rlbench.trial.policy import Policy, named_by
+from rlbench.trial.spec import TrialSpec, specify
 
 _OF_TRAINING = ("eval.every", "eval.unit", "eval.interim_episodes", "eval.keep")
 _FINAL_METRICS = ("eval_return", "eval_efficiency")
 
 
-def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[Result]:
+def retest(folder: Folder, lines: Sequence[str], only: int | None) -> pd.DataFrame:
     forget_tasks()
     given = read_changes(lines, ("eval", "env", "seed"), "eval")
     for key, value in given.items():
@@ -32,33 +36,39 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> Iterator[R
     origins = dict.fromkeys(given, Origin(Level.COMMAND))
     stored_ones = (stored_configuration(folder, entry.number, changes) for entry in entries)
     configurations = [replace(each, origins=origins) for each in stored_ones]
-    designs = [design(each.config) for each in configurations]
-    effectiveness.check(configurations, designs)
-    found = False
-    for entry, checked in zip(entries, designs, strict=True):
-        config = checked.config
-        round_number = config.seed if "seed" in changes else 0
-        with contextlib.closing(make_tester(checked, 1, config.eval.episodes)) as tester:
-            for trial, seed in zip(entry.trials, entry.seeds, strict=True):
-                if only not in (None, trial):
-                    continue
-                stored = folder.result(trial)
-                row = {"trial": trial, "configuration": entry.number, "seed": seed, **entry.swept}
-                row |= {"status": stored["status"], "steps": stored.get("steps")}
-                row |= {"worst_return": stored["worst_return"]} if "worst_return" in stored else {}
-                row |= entry.marks | facts(checked.task)
-                if not folder.file("policies", trial).exists():
-                    yield row
-                    continue
-                policy, found = Policy(folder, trial, named_by(config)), True
-                policy.check_fits(checked)
-                if checked.task.model is None:
-                    score = tester.test(policy.q, {0: (seed, Purpose.RETEST, round_number)})[0]
-                else:
-                    score = exact_score(checked.task, policy.tabulate()[1], config.eval.epsilon)
-                yield row | {
-                    **{f"eval_{name}": value for name, value in score.items()},
-                    "threshold": threshold(config),
-                }
-    if not found:
+    specs = [specify(each.config) for each in configurations]
+    effectiveness.check(configurations, specs)
+    scores: list[pd.DataFrame] = []
+    for entry, spec in zip(entries, specs, strict=True):
+        trials = entry.trials if only is None else np.array([only])
+        seeds = dict(zip(entry.trials.tolist(), entry.seeds.tolist(), strict=True))
+        repeat = spec.config.seed if "seed" in changes else 0
+        scores += _scores(spec, folder.stored.policies(trials), seeds, repeat)
+    if not scores:
         raise UserError(f"{folder.path} holds no such policy yet. Finish it with `rlbench resume`.")
+    results = folder.results(None if only is None else np.array([only]))
+    kept = ["trial", "configuration", "seed", *folder.swept_keys, "status", "steps", "worst_return"]
+    known = pd.DataFrame(
+        {"configuration": entry.number, **entry.marks, **facts(spec.task)}
+        for entry, spec in zip(entries, specs, strict=True)
+    )
+    table = results.filter(kept).merge(known, how="left", on="configuration")
+    return table.merge(pd.concat(scores), how="left", on="trial")
+
+
+def _scores(
+    spec: TrialSpec, stored: Iterator[StoredPolicy], seeds: Mapping[int, int], repeat: int
+) -> Iterator[pd.DataFrame]:
+    most = min(len(seeds), spec.most_in_turns)
+    with evaluator_for(spec, most, Purpose.RETEST, repeat=repeat) as evaluator:
+        while some := list(itertools.islice(stored, most)):
+            policy = Policy(some[0], named_by(spec.config))
+            policy.check_fits(spec)
+            if "actions" in policy.weights and spec.task.model is not None:
+                scores = np.concatenate([score_actions(spec, p.weights["actions"]) for p in some])
+            else:
+                q = policy.family.q_from([each.weights for each in some], policy.layout)
+                scores = score_policies(spec, evaluator, q, [seeds[each.trial] for each in some])
+            yield pd.DataFrame(score_columns(spec.task, scores)).assign(
+                trial=[each.trial for each in some], threshold=threshold(spec.config, spec.task)
+            )

@@ -15,22 +15,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from rlbench import tracking
-from rlbench.config.validation import flatten, show
+from rlbench.analysis import curves, statistics
+from rlbench.config.trees import flatten, show
 from rlbench.errors import UserError, without_passwords
-from rlbench.report import curves, statistics
-from rlbench.study.folder import Entry, Folder, Result, in_words, write_text
+from rlbench.store.files import write_text
+from rlbench.store.folder import Entry, Folder, in_words
+from rlbench.store.tables import ALWAYS_SHOWN, RESULT_ORDER
 from rlbench.tracking import store
 
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
-_FEWEST_POINTS, _MOST_POINTS = 25, 500
+_FEWEST_POINTS = 25
+_MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
 _BATCH = 900
 _FOLDER = "rlbench.folder"
 _PAUSE_SECONDS = 20  # after a failure during training
 _LAST_TRIES, _LAST_SECONDS = 4, 10  # at the end, while the user waits
+
+Series = dict[str, tuple[Any, Any]]
+"""For each metric, its steps and values."""
 
 
 class Writer:
@@ -38,10 +45,11 @@ class Writer:
         self.folder, self.uri, self.client = folder, uri, store.connect(uri)
         self.experiment = store.experiment_id(self.client, uri, experiment)
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
-        self.points = min(max(share, _FEWEST_POINTS), _MOST_POINTS)
+        self.points = max(share, _FEWEST_POINTS)
         self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
         self.logged = {key: run.data.tags.get("rlbench.logged") for key, run in self.runs.items()}
         self.used = set(self.runs)
+        self.previews: dict[str, pd.DataFrame] = {}
         self.is_sweep = len(folder.entries) > 1 or "search" in folder.manifest
         self.client.update_run(self.main_run, "RUNNING")
         self.logged.pop("all" if self.is_sweep else "0", None)
@@ -93,6 +101,7 @@ class Writer:
                 return
 
     def _run(self, key: str, name: str, **tags: str) -> str:
+        """`key` is `all`, or a configuration's number and perhaps the word `preview`."""
         if key not in self.runs:
             tags |= {
                 "rlbench.study": self.folder.manifest["id"],
@@ -100,7 +109,7 @@ class Writer:
                 _FOLDER: str(self.folder.path),
                 "mlflow.source.name": "rlbench",
             }
-            marks = {} if key == "all" else self.folder.entries[int(key)].marks
+            marks = {} if key == "all" else self.folder.entries[int(key.split()[0])].marks
             name = " ".join([name[:180], *(f"({words})" for words in in_words(marks))])
             with store.turn(self.uri):
                 self.runs[key] = self.client.create_run(
@@ -111,40 +120,67 @@ class Writer:
     def log_live(self, numbers: list[int]) -> None:
         if max(numbers) >= len(self.folder.entries):
             self.folder.forget()
-        for number in numbers:
-            self.log(self.folder.entries[number], is_live=True)
+        for number in numbers if len(self.folder.entries) <= _MOST_RUNS else ():
+            entry = self.folder.entries[number]
+            results = self.folder.results(entry.trials)
+            self.log(entry, results, is_live=True)
+            self._preview(entry, results)
 
-    def log(self, entry: Entry, is_live: bool) -> str:
-        """Brings a configuration's run up to date, and returns its status."""
-        key = str(entry.number)
-        results = [self.folder.result(trial) for trial in entry.trials]
-        statuses = {result["status"] for result in results}
-        status = "FINISHED" if statuses == {"finished"} else "FAILED"
-        if "stopped" in statuses:
-            status = "RUNNING" if is_live else "KILLED"
-        digest = hashlib.sha256(repr((status, results)).encode()).hexdigest()[:16]
-        if self.logged.get(key) == digest or (
-            key not in self.runs and not any(len(r) > 1 for r in results)
-        ):
-            return status
-        self._drop_if_retried(key, digest)
-        parent = self.main_run
-        run = self._run(key, entry.label, **{"mlflow.parentRunId": parent})
-        metrics = self._metrics(entry, results, run if key in self.used else None)
-        params = self._params(entry, run if key in self.used else None)
+    def log(self, entry: Entry, results: pd.DataFrame, is_live: bool) -> None:
+        """Brings a configuration's run up to date."""
+        key, status = str(entry.number), _status(results, is_live)
+        facts = results[["steps", "train_seconds", "eval_return"]].to_numpy(float, na_value=-1)
+        digest = hashlib.sha256(repr((status, list(results["status"]))).encode() + facts.tobytes())
+        stamp, has_news = digest.hexdigest()[:16], _has_begun(results).any()
+        if self.logged.get(key) == stamp or not (key in self.runs or has_news):
+            return
+        self._drop_if_retried(key, stamp)
+        run = self._run(key, entry.label, **{"mlflow.parentRunId": self.main_run})
+        self._send(key, entry, self._scores(results) | self._series(results))
+        with store.turn(self.uri):
+            if status == "RUNNING":
+                self.client.update_run(run, status)
+            else:
+                self.client.set_terminated(run, status)
+            self.client.log_batch(run, tags=[RunTag("rlbench.logged", stamp)])
+        self.logged[key] = stamp
+
+    def _preview(self, entry: Entry, results: pd.DataFrame) -> None:
+        """MLflow can't change a point, so a mean over only the first seeds has a run of its own.
+
+        That run is replaced whenever twice as many seeds have finished, and deleted at the end.
+        """
+        key, is_finished = f"{entry.number} preview", results["status"] == "finished"
+        if _status(results, is_live=True) != "RUNNING":
+            self._drop(key)
+        elif not _has_begun(results).all():
+            shown = self.previews.get(key)
+            if shown is None or is_finished.sum() > 2 * (shown["status"] == "finished").sum():
+                self._drop(key)
+                shown = results[is_finished if is_finished.any() else _has_begun(results)]
+            if len(shown):
+                self.previews[key] = shown
+                name = f"{entry.label} preview, {len(shown):,} of {len(results):,} seeds".strip()
+                self._run(key, name, **{"mlflow.parentRunId": self.main_run})
+                self._send(key, entry, self._series(results.loc[shown.index]))
+
+    def _send(self, key: str, entry: Entry, series: Series) -> None:
+        run = self.runs[key].info.run_id
+        earlier = run if key in self.used else None
+        metrics, params = self._new_points(series, earlier), self._params(entry, earlier)
         self.used.add(key)
         with store.turn(self.uri):
             for first in range(0, len(params), 100):
                 self.client.log_batch(run, params=params[first : first + 100])
             for first in range(0, len(metrics), _BATCH):
                 self.client.log_batch(run, metrics[first : first + _BATCH])
-            if status == "RUNNING":
-                self.client.update_run(run, status)
-            else:
-                self.client.set_terminated(run, status)
-            self.client.log_batch(run, tags=[RunTag("rlbench.logged", digest)])
-        self.logged[key] = digest
-        return status
+
+    def _drop(self, key: str) -> None:
+        if key in self.runs:
+            with store.turn(self.uri):
+                self.client.delete_run(self.runs.pop(key).info.run_id)
+            self.used.discard(key)
+            self.previews.pop(key, None)
 
     def _drop_if_retried(self, key: str, digest: str) -> None:
         """A failed run's curves are its surviving seeds', and MLflow can't change a point."""
@@ -155,8 +191,7 @@ class Writer:
             and run.data.metrics
             and run.data.tags.get("rlbench.logged") != digest
         ):
-            self.client.delete_run(self.runs.pop(key).info.run_id)
-            self.used.discard(key)
+            self._drop(key)
 
     def _params(self, entry: Entry, earlier: str | None) -> list[Param]:
         """MLflow can't change a parameter, so an extended budget keeps its first value."""
@@ -171,23 +206,30 @@ class Writer:
         }
         return [Param(key, value) for key, value in named.items() if key not in known]
 
-    def _metrics(self, entry: Entry, results: list[Result], earlier: str | None) -> list[Metric]:
-        axis, now = self.folder.manifest["axis"], int(1000 * time.time())
-        series: dict[str, tuple[Any, Any]] = {}
-        for name, (x, mean, margin) in curves.summarise(
-            [(self.folder, trial) for trial in entry.trials], axis, self.points
-        ).items():
+    def _series(self, results: pd.DataFrame) -> Series:
+        series = {}
+        found = curves.mean_curves(
+            [(self.folder, results)], self.folder.manifest["axis"], self.points
+        )
+        for name, (x, mean, margin) in found.items():
             series[name] = x, mean
             if name not in ("train/epsilon", "eval/length"):
                 series |= {f"{name}_low": (x, mean - margin), f"{name}_high": (x, mean + margin)}
-        statuses = [result["status"] for result in results]
-        end = [max(result.get(f"{axis}s", 0) for result in results)]
-        if "stopped" not in statuses and (lost := len(results) - statuses.count("finished")):
-            series["lost_trials"] = end, [lost]  # a mean over the survivors would flatter
-        elif "stopped" not in statuses:
-            summary = _summary(results)
-            series.setdefault("eval/reward", (end, [summary["eval_return"]]))
-            series |= {name: (end, [value]) for name, value in summary.items()}
+        return series
+
+    def _scores(self, results: pd.DataFrame) -> Series:
+        if (results["status"] == "stopped").any():
+            return {}
+        end = [results[f"{self.folder.manifest['axis']}s"].fillna(0).max()]
+        if lost := (results["status"] != "finished").sum():
+            return {"lost_trials": (end, [lost])}  # a mean over the survivors would flatter
+        means = results.filter([*ALWAYS_SHOWN, *RESULT_ORDER]).astype(float).mean(skipna=False)
+        final = statistics.mean_interval(results["eval_return"].to_numpy(float))
+        scores = {**means, "eval_return_low": final.low, "eval_return_high": final.high}
+        return {name: (end, [x]) for name, x in (scores | {"eval/reward": final.value}).items()}
+
+    def _new_points(self, series: Series, earlier: str | None) -> list[Metric]:
+        now = int(1000 * time.time())
         metrics = []
         for name, (steps, values) in series.items():
             history = self.client.get_metric_history(earlier, name) if earlier else []
@@ -201,22 +243,31 @@ class Writer:
 
     def finish(self) -> None:
         self.folder.forget()
-        statuses = {self.log(entry, is_live=False) for entry in self.folder.entries}
-        for name in ("results.csv", "ranking.csv", "report.html", "conf/experiment/tuned.yaml"):
-            if (self.folder.path / name).exists():
-                self.client.log_artifact(self.main_run, str(self.folder.path / name))
-        if "search" in self.folder.manifest and "FINISHED" in statuses:
-            statuses.discard("FAILED")  # some candidates are bound to
-        worst = next(status for status in ("KILLED", "FAILED", "FINISHED") if status in statuses)
+        results, entries = self.folder.results(), self.folder.entries
+        if len(entries) > _MOST_RUNS:
+            entries = [entries[number] for number in self.folder.leaders(_MOST_RUNS)]
+        for entry in entries:
+            self.log(entry, results.iloc[entry.trials], is_live=False)
+        for key in [key for key in self.runs if key.endswith("preview")]:
+            self._drop(key)
+        for file in self.folder.artifacts:
+            self.client.log_artifact(self.main_run, str(file))
+        status = _status(results, is_live=False)
+        is_whole = (results["status"] == "finished").groupby(results["configuration"]).all()
+        if "search" in self.folder.manifest and status == "FAILED" and is_whole.any():
+            status = "FINISHED"  # some candidates are bound to fail
         with store.turn(self.uri):
-            self.client.set_terminated(self.main_run, worst)
+            self.client.set_terminated(self.main_run, status)
 
 
-def _summary(results: list[Result]) -> dict[str, float]:
-    names = [name for name, value in results[0].items() if isinstance(value, int | float)]
-    summary = {name: float(np.mean([r.get(name, np.nan) for r in results])) for name in names}
-    final = statistics.mean_interval(np.array([result["eval_return"] for result in results]))
-    return summary | {"eval_return_low": final.low, "eval_return_high": final.high}
+def _status(results: pd.DataFrame, is_live: bool) -> str:
+    if (results["status"] == "stopped").any():
+        return "RUNNING" if is_live else "KILLED"
+    return "FINISHED" if (results["status"] == "finished").all() else "FAILED"
+
+
+def _has_begun(results: pd.DataFrame) -> pd.Series:
+    return results["steps"].notna() | (results["status"] != "stopped")
 
 
 class _Session:

@@ -78,7 +78,7 @@ def speed(overrides: str) -> float:
 
 def emulators_share() -> float:
     """Of the time that HRA trains on MsPacman, the part spent in the emulator itself."""
-    from rlbench.envs.pacman import Pacman
+    from rlbench.envs.atari.pacman import Pacman
 
     spent, emulate = [], Pacman.emulate
 

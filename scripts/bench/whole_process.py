@@ -56,7 +56,7 @@ def commands(only: str) -> None:
 def python_api(only: str) -> None:
     from rlbench.config.catalogue import Catalogue
     from rlbench.config.sweep import expand
-    from rlbench.study import checkpoint
+    from rlbench.trial import checkpoint
 
     def timed(name: str, action: object, count: int = 1) -> object:
         with contextlib.redirect_stderr(io.StringIO()):

@@ -1,0 +1,1 @@
+"""One module for each family of algorithms. Each is found by being here."""

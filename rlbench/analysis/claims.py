@@ -1,0 +1,204 @@
+"""Judges a claim by the rule that its experiment's config fixed beforehand."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlbench.analysis import statistics
+from rlbench.analysis.collection import Collection
+from rlbench.analysis.evidence import LOST, TINY
+from rlbench.analysis.settings import is_of_the_task
+from rlbench.analysis.statistics import ENOUGH_SEEDS, Array, Estimate
+from rlbench.analysis.wording import number, span, unseen_failures
+from rlbench.config.schema import Claim
+from rlbench.config.trees import as_cell, show
+from rlbench.store.folder import Folder
+from rlbench.store.tables import Columns, as_columns
+
+HOLDS, FAILS, INCONCLUSIVE = "holds", "doesn't hold", "inconclusive"
+
+
+def _loss_swing(curve: Columns) -> float:
+    loss = curve["loss"][curve["loss"] > 0]
+    return float(np.abs(np.diff(np.log(loss))).mean()) if _is_whole(curve) else np.nan
+
+
+def _detour_rate(curve: Columns) -> float:
+    return (curve["episode_steps"] > 1).mean() if _is_whole(curve) else np.nan
+
+
+def _is_whole(curve: Columns) -> bool:
+    """A bin's mean says nothing of single episodes."""
+    return bool((curve["count"] == 1).all())
+
+
+def _late_return(curve: Columns) -> float:
+    late = (curve["episode"] - curve["episode"][-1] * 4 // 5).clip(0, curve["count"])
+    return np.average(curve["reward"], weights=late)
+
+
+FROM_CURVES: dict[str, Callable[[Columns], float]] = {
+    # The mean return of the last fifth of the training episodes.
+    "late_train_return": _late_return,
+    # The mean change in the loss's logarithm from one episode to the next.
+    "loss_swing": _loss_swing,
+    # The share of training episodes that took more than one step.
+    "detour_rate": _detour_rate,
+}
+
+
+def _from_curves(metric: str, folder: Folder, trials: Array) -> Iterator[tuple[int, float]]:
+    for piece in folder.stored.pieces("curves", trials):
+        columns = as_columns(piece)
+        cuts = np.flatnonzero(np.diff(columns["trial"], prepend=-1, append=-1))
+        for start, stop in itertools.pairwise(cuts):
+            curve = {name: column[start:stop] for name, column in columns.items()}
+            yield curve["trial"][0], FROM_CURVES[metric](curve)
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: Claim
+    estimate: Estimate
+    seeds: int
+    lost: tuple[int, ...] = ()  # on each side of the claim, if any trial was
+    trials: tuple[int, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        """Holds if the whole interval is in the claimed range; doesn't if all of it is outside."""
+        least, most = self.claim.at_least, self.claim.at_most
+        least, most = -np.inf if least is None else least, np.inf if most is None else most
+        low, high = round(self.estimate.low, 9), round(self.estimate.high, 9)
+        if self.lost:
+            return self._verdict_from_losses()
+        if self.seeds < ENOUGH_SEEDS:
+            return INCONCLUSIVE
+        if self.claim.minus and least == 0:  # "better" isn't borne out by a tie
+            return (
+                HOLDS
+                if low > 0 and high <= most
+                else FAILS
+                if high <= 0 or low > most
+                else INCONCLUSIVE
+            )
+        if least <= low and high <= most:
+            return HOLDS
+        return FAILS if high < least or low > most else INCONCLUSIVE
+
+    def _verdict_from_losses(self) -> str:
+        """A side that clearly diverges more is the worse one."""
+        claim = self.claim
+        if (
+            claim.minus
+            and claim.at_least == 0
+            and claim.at_most is None
+            and "return" in claim.metric
+        ):
+            if statistics.is_lost_more(self.lost, self.trials, 0.05):
+                return HOLDS
+            if statistics.is_lost_more(self.lost[::-1], self.trials[::-1], 0.05):
+                return FAILS
+        return INCONCLUSIVE
+
+    @property
+    def rule(self) -> str:
+        claim = self.claim
+        sides = " minus ".join(_selection(side) for side in (claim.of, claim.minus) if side)
+        if claim.at_least is not None and claim.at_most is not None:
+            bound = f"from {claim.at_least:g} to {claim.at_most:g}"
+        elif claim.at_least is None:
+            bound = f"at most {claim.at_most:g}"
+        else:
+            bound = (
+                "above 0" if claim.minus and claim.at_least == 0 else f"at least {claim.at_least:g}"
+            )
+        return f"{claim.metric}{f' of {sides}' if sides else ''}: {bound}"
+
+    @property
+    def measured(self) -> str:
+        if self.lost:
+            sides = zip(self.lost, self.trials, strict=True)
+            return f"{' against '.join(f'{n} of {count}' for n, count in sides)} trials lost"
+        if not self.seeds:
+            return "not measured"
+        if self.seeds >= ENOUGH_SEEDS and self.estimate.high - self.estimate.low < TINY:
+            return f"{number(self.estimate.value)} on every seed; {unseen_failures(self.seeds)}"
+        few = "" if self.seeds >= ENOUGH_SEEDS else f"; too few seeds ({self.seeds})"
+        return f"{number(self.estimate.value)} ({span(*self.estimate[1:])}){few}"
+
+
+def _selection(wanted: dict[str, Any]) -> str:
+    return " ".join(f"{key}={show(value).strip('[]')}" for key, value in wanted.items())
+
+
+def findings(collection: Collection) -> Iterator[Finding]:
+    """Each claim is judged on its own experiment's configurations, one task at a time."""
+    made: dict[str, list[int]] = defaultdict(list)
+    for place, member in enumerate(collection.members):
+        for claim in member.config.claims:
+            made[claim.model_dump_json()].append(place)
+    for text, numbers in made.items():
+        claim = Claim.model_validate_json(text)
+        trials = collection.results[collection.results["configuration"].isin(numbers)]
+        unnamed = [
+            k for k in collection.keys if is_of_the_task(k) and k not in claim.of | claim.minus
+        ]
+        for values, task in trials.groupby(unnamed, sort=False) if unnamed else [((), trials)]:
+            where = {key: as_cell(value) for key, value in zip(unnamed, values, strict=True)}
+            narrowed = claim.model_copy(update={"of": claim.of | where})
+            yield _judge(narrowed, collection.folders[0], task)
+
+
+def _judge(claim: Claim, folder: Folder, results: pd.DataFrame) -> Finding:
+    sides = [_select(side, results) for side in (claim.of, claim.minus)[: 1 + bool(claim.minus)]]
+    values, *others = (_by_seed(claim.metric, side, folder) for side in sides)
+    values = (values - others[0] if others else values).dropna().to_numpy(float)
+    lost = tuple(int(side["status"].isin(LOST).sum()) for side in sides)
+    if any(lost):  # no estimate is made from the survivors
+        trials = tuple(int((side["status"] != "stopped").sum()) for side in sides)
+        return Finding(claim, statistics.mean_interval(values[:0]), len(values), lost, trials)
+    return Finding(claim, statistics.mean_interval(values), len(values))
+
+
+def _select(wanted: dict[str, Any], results: pd.DataFrame) -> pd.DataFrame:
+    """Nothing, if any of the wanted values wasn't run."""
+    chosen = results
+    for key, options in wanted.items():
+        listed = [as_cell(v) for v in (options if isinstance(options, list) else [options])]
+        if key not in results or not set(listed) <= set(results[key]):
+            return results[:0]
+        chosen = chosen[chosen[key].isin(listed)]
+    return chosen
+
+
+def _by_seed(metric: str, chosen: pd.DataFrame, folder: Folder) -> pd.Series:
+    """Each seed's mean over the chosen configurations. NaN if any of them is missing."""
+    is_finished = chosen["status"] == "finished"
+    if metric in FROM_CURVES:
+        trials = chosen["trial"][is_finished]
+        values = trials.map(dict(_from_curves(metric, folder, trials.to_numpy())))
+    else:
+        values = chosen.get(metric, chosen["trial"] * np.nan)[is_finished]
+    table = chosen.assign(value=values).pivot(index="seed", columns="configuration", values="value")
+    return table.astype(float).mean(axis=1, skipna=False)
+
+
+def rows(collection: Collection) -> list[dict[str, Any]]:
+    return [
+        {
+            "source": found.claim.source,
+            "claim": found.claim.says,
+            "rule": found.rule,
+            "measured": found.measured,
+            "verdict": found.verdict,
+            **found.estimate._asdict(),
+            "seeds": found.seeds,
+        }
+        for found in findings(collection)
+    ]

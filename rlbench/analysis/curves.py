@@ -1,0 +1,124 @@
+"""A configuration's curves: its seeds' stored summaries, averaged. Whole curves aren't read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlbench.analysis.statistics import Array, t_quantile
+from rlbench.store.folder import Folder
+from rlbench.store.tables import SUMMARY_POINTS, Columns, as_columns, joined
+
+CURVES = {
+    "train/reward": (False, "reward"),
+    "train/shaped_reward": (False, "shaped_reward"),
+    "train/loss": (False, "loss"),
+    "train/episode_steps": (False, "episode_steps"),
+    "train/epsilon": (False, "epsilon"),
+    "eval/reward": (True, "reward"),
+    "eval/length": (True, "episode_steps"),
+}
+"""Whether each is of evaluations, and its column in the summaries."""
+_MOST_HELD = 4096  # trials whose summaries are in memory at once
+
+
+class Curve(NamedTuple):
+    x: Array
+    mean: Array
+    margin: Array  # of a 95% interval at each point; NaN for one seed
+
+
+def mean_curves(
+    owned: Sequence[tuple[Folder, pd.DataFrame]], axis: str, points: int
+) -> dict[str, Curve]:
+    """Of the trials that have these rows of results, each in its folder.
+
+    A point is the mean since the point before. A trial that has finished keeps its last value, so
+    that the slow ones don't take over the mean; one that was stopped ends the curve.
+    """
+    owned = [(folder, rows[rows["status"] != "failed"]) for folder, rows in owned]
+    results = pd.concat(rows for _, rows in owned)
+    ends, is_stopped = results[f"{axis}s"].fillna(0).to_numpy(int), results["status"] == "stopped"
+    end = ends[is_stopped].min() if is_stopped.any() else ends.max(initial=0)
+    grids: dict[bool, Array] = {}
+    moments: dict[str, _Moments] = {}
+    for is_evaluation, summary in _summaries(owned, axis, end):
+        if is_evaluation not in grids:
+            grids[is_evaluation] = _grid(summary, axis, end, min(points, SUMMARY_POINTS))
+        names = {name: c for name, (kind, c) in CURVES.items() if kind == is_evaluation}
+        for name, rows in _on_grid(summary, axis, grids[is_evaluation], names):
+            moments.setdefault(name, _Moments()).add(rows)
+    found = {n: moments[n].curve(grids[CURVES[n][0]]) for n in CURVES if n in moments}
+    return {name: curve for name, curve in found.items() if len(curve.x)}
+
+
+def _summaries(
+    owned: Sequence[tuple[Folder, pd.DataFrame]], axis: str, end: int
+) -> Iterator[tuple[bool, Columns]]:
+    """In slices that don't depend on the blocks, so that neither does the rounding."""
+    for folder, rows in owned:
+        trials = np.sort(rows["trial"].to_numpy())
+        for some in np.split(trials, range(_MOST_HELD, len(trials), _MOST_HELD)):
+            columns = as_columns(joined("summaries", folder.stored.pieces("summaries", some)))
+            for kind in (False, True):
+                wanted = np.flatnonzero((columns["is_evaluation"] == kind) & (columns[axis] <= end))
+                if len(wanted):
+                    yield kind, {name: column[wanted] for name, column in columns.items()}
+
+
+def _grid(summary: Columns, axis: str, end: int, points: int) -> Array:
+    longest = np.unique(summary["trial"], return_counts=True)[1].max()
+    count = max(1, min(points, 2 * longest, end))
+    if summary["count"].max() > 1:  # on the edges of the summaries' bins
+        unit = 1 << (int(max(end - 1, 0)) // SUMMARY_POINTS).bit_length()
+        width = unit * max(1, -(-end // (unit * count)))
+        return np.append(np.arange(width, end, width), end)
+    if longest <= points and len(distinct := np.unique(summary[axis])) <= points:
+        return distinct
+    return np.unique(np.linspace(0, end, count + 1)[1:].round().astype(np.int64))
+
+
+def _on_grid(
+    summary: Columns, axis: str, grid: Array, columns: Mapping[str, str]
+) -> Iterator[tuple[str, Array]]:
+    """For each name, an array indexed [trial, point]."""
+    places = np.searchsorted(grid, summary[axis]).clip(max=len(grid) - 1)
+    owners = np.cumsum(np.diff(summary["trial"], prepend=-1) != 0) - 1
+    cells = owners * len(grid) + places
+    starts = np.flatnonzero(np.diff(cells, prepend=-1))
+    latest = np.full((owners[-1] + 1, len(grid)), -1)
+    latest.flat[cells[starts]] = np.arange(len(starts))
+    latest = np.maximum.accumulate(latest, axis=1)
+    for name, column in columns.items():
+        is_known = np.isfinite(summary[column])
+        weights, values = summary["count"] * is_known, np.where(is_known, summary[column], 0)
+        with np.errstate(invalid="ignore"):
+            means = np.add.reduceat(weights * values, starts) / np.add.reduceat(weights, starts)
+        yield name, np.append(means, np.nan)[latest]
+
+
+class _Moments:
+    """Sums over trials. They are of differences from a guess, so the variance keeps its digits."""
+
+    def __init__(self) -> None:
+        self.guess: Any = None
+        self.sums: Any = 0
+
+    def add(self, rows: Array) -> None:
+        is_known = ~np.isnan(rows)
+        if self.guess is None:
+            self.guess = np.nansum(rows, axis=0) / is_known.sum(axis=0).clip(1)
+        errors = np.where(is_known, rows - self.guess, 0)
+        squares = np.einsum("ij,ij->j", errors, errors)
+        self.sums = self.sums + np.array([is_known.sum(axis=0), errors.sum(axis=0), squares])
+
+    def curve(self, grid: Array) -> Curve:
+        seen = self.sums[0] > 0
+        count, total, squares = self.sums[:, seen]
+        margin = np.full(len(count), np.nan)
+        if (count > 1).any():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                variance = (squares - total**2 / count).clip(0) / (count - 1)
+                margin = t_quantile(count - 1) * np.sqrt(variance / count)
+        return Curve(grid[seen], self.guess[seen] + total / count, margin)

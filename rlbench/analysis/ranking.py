@@ -1,0 +1,264 @@
+"""Ranks the configurations of one task."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlbench.analysis import statistics
+from rlbench.analysis.effects import Effect
+from rlbench.analysis.evidence import LOST, Contrast, Evidence, contrast, pairs
+from rlbench.analysis.settings import Difference
+from rlbench.analysis.statistics import ENOUGH_SEEDS
+from rlbench.analysis.wording import number, percent, span
+
+MEASURES = {
+    "eval_return": "final return",
+    "interim_return": "mean evaluation return during training",
+    "train_return": "mean training return",
+    "eval_efficiency": "efficiency",
+}
+
+
+@dataclass(frozen=True)
+class Ranking:
+    results: pd.DataFrame  # a row for each trial of one task
+    keys: Sequence[str]
+    title: str = ""
+    metric: str = "eval_return"
+    kept_best: Set[int] = (
+        frozenset()
+    )  # the configurations whose final evaluation had their best weights
+    differences: Sequence[Difference] = ()
+    equaliser: str | None = None  # an algorithm whose terms would remove some of those
+
+    @cached_property
+    def weights(self) -> str:
+        is_whole = len(self.kept_best) == self.results["configuration"].nunique()
+        return "last" if not self.kept_best else "best" if is_whole else "mixed"
+
+    @property
+    def measure(self) -> str:
+        if self.weights == "last" or not self.metric.startswith("eval_"):
+            return MEASURES[self.metric]
+        kept = "best checkpoint" if self.weights == "best" else "last or best weights (eval.keep)"
+        return f"{self.metric.removeprefix('eval_')} of the {kept}"
+
+    def _grid(self, values: pd.Series) -> pd.DataFrame:
+        """By configuration and seed. Seeds pool only within a configuration."""
+        trials = self.results[["configuration", "seed"]].assign(value=values.astype(float))
+        return trials.pivot(index="configuration", columns="seed", values="value")
+
+    def _column(self, name: str) -> pd.Series:
+        return self.results.get(name, pd.Series(np.nan, self.results.index)).astype(float)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self._grid(self._column(self.metric).where(self.results["status"] == "finished"))
+
+    @cached_property
+    def is_exact(self) -> pd.Series:
+        """By configuration. Planners take no steps, and their returns aren't sampled."""
+        exact = (self._column("steps") == 0) & self._column("eval_illegal_moves").notna()
+        return exact.groupby(self.results["configuration"]).all()
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """In the table's order."""
+        scores = self.scores.to_numpy()
+        is_lost = self._grid(self.results["status"].isin(LOST)).to_numpy() == 1
+        # A seed that fails may end as badly as any did, or as this configuration began.
+        floors = np.full(len(scores), np.fmin.reduce(scores, axis=None))
+        if self.metric == "eval_return":
+            early = self._column("worst_return").groupby(self.results["configuration"]).median()
+            floors = np.fmin(floors, early.to_numpy())
+        found = Evidence.of(scores, is_lost, np.where(self.is_exact, np.nan, floors))
+        return found.at(self.scores.index.get_indexer(self._rows["configuration"]))
+
+    @cached_property
+    def gaps(self) -> Contrast:
+        """The leader against each row of the table."""
+        places = np.arange(len(self._rows))[:, None]
+        return contrast(self.evidence.at([0]), self.evidence.at(places), pairs(len(places)))
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        rows = self._by_configuration().reset_index()
+        # Configurations that lost trials rank below the rest. Of equal means, the quicker is first.
+        means = rows["mean"].fillna(rows["survivors_mean"])
+        order = np.lexsort(
+            (
+                rows["steps_to_threshold"].fillna(np.inf),
+                -means.round(9).fillna(-np.inf),
+                (rows["lost"] / (rows["lost"] + rows["seeds"])).fillna(0),
+                means.isna(),
+            )
+        )
+        return rows.iloc[order].reset_index(drop=True)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        gaps, table = self.gaps, self._rows.copy()
+        is_shown = table["mean"].notna() & (table.index > 0)
+        table["difference"] = np.where(is_shown, -gaps.value, np.nan)
+        table["difference_low"] = np.where(is_shown, -gaps.safe_high, np.nan)
+        table["difference_high"] = np.where(is_shown, -gaps.safe_low, np.nan)
+        table.insert(0, "rank", range(1, len(table) + 1))
+        return table
+
+    def _by_configuration(self) -> pd.DataFrame:
+        results, column, is_exact = self.results, self._column, self.is_exact
+        has_ended, is_lost = results["status"] != "stopped", results["status"].isin(LOST)
+
+        def grouped(values: Any) -> Any:
+            return values.groupby(results["configuration"])
+
+        ended, lost = grouped(has_ended).sum(), grouped(is_lost).sum()
+        values = self.scores.mask(lost > 0, axis=0).to_numpy()  # survivors' means would flatter
+        mean, low, high = statistics.mean_intervals(values)
+        # Identical scores have no spread to make an interval from, which isn't to be certain.
+        has_interval = is_exact | ~statistics.are_identical(values)
+        waits = column("steps_to_threshold").fillna(np.inf).where(has_ended)
+        has_trained = grouped(has_ended & (column("steps") > 0)).any()
+        wait = grouped(waits).median().where(has_trained)
+        optimum = grouped(column("optimal_return")).max()
+        optimum = optimum if self.metric == "eval_return" else optimum * np.nan
+        threshold = grouped(column("threshold")).max()
+        falls_short = column("eval_return") < grouped(column("threshold")).transform("max")
+        failures = grouped(has_ended & (is_lost | falls_short)).sum()
+        is_judged = threshold.notna() | (lost == grouped(is_lost).size())
+        count = ended.where((ended > 0) & is_judged)
+        firsts = results.drop_duplicates("configuration").set_index("configuration")
+        rows = (
+            firsts[list(self.keys)]
+            .sort_index()
+            .assign(
+                seeds=self.scores.count(axis=1),
+                mean=mean,
+                low=np.where(has_interval, low, np.nan),
+                high=np.where(has_interval, high, np.nan),
+                iqm=statistics.interquartile_means(values),
+                lost=lost,
+                survivors_mean=self.scores.mean(axis=1).where(lost > 0),
+                failure_rate=failures / count,
+                failure_rate_high=np.where(
+                    is_exact, failures / count, statistics.highest_rate(failures, count)
+                ),
+                threshold=threshold,
+                steps_to_threshold=wait.where(np.isfinite(wait)),
+                optimum=optimum,
+                shortfall=optimum - mean,
+            )
+        )
+        if self.weights != "last":
+            kept_best = results["configuration"].isin(self.kept_best)
+            last = column("last_return").where(kept_best, column("eval_return"))
+            is_known = grouped(last.notna() | ~has_ended).all()
+            rows["last_return"] = grouped(last.where(has_ended)).mean().where(is_known)
+        if "study" in results:
+            rows["study"] = grouped(results["study"]).agg(lambda names: ", ".join(names.unique()))
+        return rows
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return [Effect(self, key) for key in self.keys if self.table[key].nunique() > 1]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """In the table's order."""
+        rows = self.table[["rank", *self.keys]].to_dict("records")
+        return [
+            " ".join(f"{k}={row[k]}" for k in self.keys) or "this configuration" for row in rows
+        ]
+
+    @cached_property
+    def winner(self) -> int | None:
+        """The configuration that beats every other, if the data shows one."""
+        best = self.table.iloc[0]
+        is_clear = len(self.table) > 1 and self.gaps.first_is_better[1:].all()
+        return (
+            int(best["configuration"])
+            if is_clear and self.has_enough and not best["lost"]
+            else None
+        )
+
+    @property
+    def typical_trial(self) -> int | None:
+        """The best configuration's median trial, rather than its luckiest."""
+        row = self.typical_row
+        return None if row is None else int(row["trial"])
+
+    @property
+    def typical_row(self) -> pd.Series | None:
+        results = self.results
+        best = results[results["configuration"] == self._rows["configuration"].iat[0]]
+        trials = best[best["status"] == "finished"].sort_values("eval_return", kind="stable")
+        return trials.iloc[len(trials) // 2] if len(trials) else None
+
+    @property
+    def fewest_seeds(self) -> int:
+        return int((self.table["seeds"] + self.table["lost"]).min())
+
+    @property
+    def has_enough(self) -> bool:
+        return self.fewest_seeds >= ENOUGH_SEEDS
+
+    @cached_property
+    def corrected_score(self) -> float:
+        contenders = self.table["configuration"][self.table["mean"].notna()]
+        if len(contenders) < 2 or self.table["seeds"].max() < 2:
+            return np.nan
+        return min(
+            statistics.winners_score(self.scores.loc[contenders].to_numpy()),
+            self.table["mean"].iat[0],
+        )
+
+
+def combined(rankings: Sequence[Ranking]) -> pd.DataFrame:
+    tables = [r.table.assign(measure=r.measure) for r in rankings]
+    tables = [
+        t.assign(task=r.title) if r.title else t for t, r in zip(tables, rankings, strict=True)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
+    """The table's first rows as text, without the columns that would be empty."""
+    table = ranking.table.head(most)
+
+    def numbers(name: str) -> list[str]:
+        return list(map(number, table[name])) if name in table else ["–"]
+
+    is_plain = ranking.weights == "last" or not ranking.metric.startswith("eval_")
+    plain = "mean return" if ranking.metric == "eval_return" else ranking.metric
+    intervals = zip(table["seeds"], table["mean"], table["low"], table["high"], strict=True)
+    rates = zip(table["failure_rate"], table["failure_rate_high"], strict=True)
+    columns = {
+        "rank": [str(rank) for rank in table["rank"]],
+        **{key: list(map(str, table[key])) for key in ["study", *ranking.keys] if key in table},
+        "seeds": [
+            f"{n} (+{lost} lost)" if lost else str(n)
+            for n, lost in table[["seeds", "lost"]].to_numpy()
+        ],
+        (plain if is_plain else ranking.measure): numbers("mean"),
+        "95% interval": [
+            "all alike" if seeds > 1 and np.isnan(low) and mean == mean else span(low, high)
+            for seeds, mean, low, high in intervals
+        ],
+        "return of the last weights": numbers("last_return"),
+        "survivors only": numbers("survivors_mean"),
+        "optimum": numbers("optimum"),
+        "short by": numbers("shortfall"),
+        "IQM": numbers("iqm"),
+        "vs best": numbers("difference"),
+        "corrected interval": list(map(span, table["difference_low"], table["difference_high"])),
+        "failure rate": [
+            f"{percent(rate)} (up to {percent(most)})" if most > rate else percent(rate)
+            for rate, most in rates
+        ],
+        "steps to solve": numbers("steps_to_threshold"),
+    }
+    return {name: cells for name, cells in columns.items() if set(cells) != {"–"}}

@@ -1,0 +1,1 @@
+"""Where and when blocks run: threads, processes, GPUs and clusters."""

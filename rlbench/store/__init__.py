@@ -1,0 +1,1 @@
+"""A study's folder. No other package knows its layout."""

@@ -1,0 +1,63 @@
+"""What the Python API hands back."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rlbench.analysis.collection import Collection
+
+
+@dataclass(frozen=True)
+class Study:
+    """The outcome of one command."""
+
+    folder: Path
+    collection: "Collection"
+    mlflow_uri: str | None
+
+    @property
+    def results(self) -> "pd.DataFrame":
+        """One row for each trial, as in results.csv."""
+        return self.collection.results
+
+    @property
+    def ranking(self) -> "pd.DataFrame":
+        """One row for each configuration, best first, as in ranking.csv."""
+        from rlbench.analysis.ranking import combined
+
+        return combined(self.collection.rankings)
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.results)} trials in {self.folder}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Search(Study):
+    """The outcome of `tune`. Its configurations are the candidates."""
+
+    best: dict[str, Any]
+    """For each key of the space, the winner's value; the starting one if that did better afresh."""
+    winner: Study
+    """The winner and the starting settings, on fresh seeds."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the study, and its trials have been saved."""
+
+    def __init__(self, folder: Path, signal: int) -> None:
+        super().__init__(
+            "Stopped. To go on from the last checkpoints: rlbench "
+            f"resume {shlex.quote(str(folder))}"
+        )
+        self.folder, self.signal = folder, signal

@@ -1,0 +1,216 @@
+"""Sees a study through: trains it, reports on it, and has it logged."""
+
+import shlex
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench import tracking
+from rlbench.config.hydra_settings import is_for_launcher
+from rlbench.config.overrides import read_changes
+from rlbench.config.schema import Mlflow
+from rlbench.config.sweep import Configuration, relaunched
+from rlbench.config.trees import MULTIRUN_FLAGS
+from rlbench.errors import StudyWarning, without_passwords
+from rlbench.execution import cluster_job, running
+from rlbench.execution.cluster import ClusterPlan
+from rlbench.execution.workers import unfinished
+from rlbench.report import console
+from rlbench.store import budgets, revision
+from rlbench.store.folder import Folder
+from rlbench.study import creation, effectiveness, extension
+from rlbench.study.outcome import Interrupted, Study
+from rlbench.trial import provenance
+from rlbench.trial.spec import Trial, by_spec
+
+_PLACES = ("out=", "mlflow=", "mlflow.uri=")
+RESUMABLE = ("budget", "workers", "device", "threads", "checkpoint", "mlflow")
+
+
+def plan(trials: Sequence[Trial]) -> running.Plan:
+    launcher = trials[0].spec.config.launcher if trials else None
+    return ClusterPlan(trials, launcher) if launcher else running.LocalPlan.here(trials)
+
+
+def store_uri(mlflow: Mlflow, folder: Folder | None) -> str | None:
+    """A study stays with the store that it began in, unless the user names another."""
+    if not mlflow.enabled:
+        return None
+    if mlflow.uri or folder is None or not folder.is_study:
+        return tracking.resolve_uri(mlflow.uri)
+    return tracking.find_store(folder.manifest["mlflow"], folder.path)
+
+
+@dataclass
+class StudyRunner:
+    """Use it with the folder locked."""
+
+    folder: Folder
+    tracker: tracking.Tracker | None
+    uri: str | None
+    experiment: str
+
+    @classmethod
+    def of(cls, folder: Folder, tracker: tracking.Tracker | None, mlflow: Mlflow) -> "StudyRunner":
+        uri = store_uri(mlflow, folder)
+        return cls(folder, tracker if uri else None, uri, mlflow.experiment)
+
+    def create(
+        self,
+        configurations: Sequence[Configuration],
+        trials: Sequence[Trial],
+        lines: Sequence[str],
+        **facts: Any,
+    ) -> None:
+        kept = [
+            s for s in lines if s not in MULTIRUN_FLAGS and not s.lstrip("+").startswith(_PLACES)
+        ]
+        creation.create(
+            self.folder,
+            configurations,
+            any(spec.device != "cpu" for spec, _ in by_spec(trials)),
+            mlflow=tracking.describe_store(self.uri, self.folder.path)
+            | {"experiment": self.experiment},
+            overrides=list(map(without_passwords, kept)),
+            **facts,
+        )
+
+    def train(self, work: running.Plan, prefix: str = "") -> None:
+        if self.tracker and self.uri:
+            self.tracker.begin(self.folder.path, self.uri, self.experiment)
+        console.say(prefix + (work.describe() if work.trials else "Every trial has finished."))
+        announce = self.tracker.update if self.tracker else lambda _: None
+        if signal := running.run(work, self.folder, console.progress_bar, announce):
+            self.folder.write_results(self.folder.results())
+            raise Interrupted(self.folder.path, signal)
+        self.folder.tidy()
+
+    def conclude(self, name_each_problem: bool = True) -> Study:
+        from rlbench.analysis.collection import Collection
+        from rlbench.report import page
+
+        collection = Collection([self.folder])
+        self.folder.write_results(collection.results)
+        page.build(collection, self.folder.path)
+        problems = collection.problems() if name_each_problem else []
+        if self.tracker and self.uri:
+            self.tracker.begin(self.folder.path, self.uri, self.experiment)
+            if problem := self.tracker.finish():
+                later = f"rlbench log {shlex.quote(str(self.folder.path))}"
+                problems.append(
+                    f"Not logged to MLflow: {problem}. Nothing is lost; to log it later: {later}"
+                )
+        warn(problems)
+        return Study(self.folder.path, collection, self.uri and without_passwords(self.uri))
+
+
+def warn(messages: Sequence[str]) -> None:
+    for message in messages:
+        warnings.warn(message, StudyWarning, stacklevel=5)
+
+
+def prepare(configurations: Sequence[Configuration]) -> tuple[running.Plan, Folder, list[str]]:
+    """Everything that can be checked is, before the folder is made. Also returns what to note."""
+    trials = creation.specify_trials(configurations)
+    specs = [spec for spec, _ in by_spec(trials)]
+    for configuration, spec in zip(configurations, specs, strict=True):
+        effectiveness.check_learns(spec, configuration.origins)
+    notes = list(dict.fromkeys(note for each in configurations for note in each.notes))
+    notes += effectiveness.check(configurations, specs)
+    work = plan(trials)
+    store_uri(configurations[0].config.mlflow, None)
+    folder = creation.choose_folder(configurations)
+    warn(notes)
+    return work, folder, notes
+
+
+def start(
+    configurations: Sequence[Configuration], lines: Sequence[str], tracker: tracking.Tracker | None
+) -> Study:
+    work, folder, notes = prepare(configurations)
+    with folder.lock():
+        runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
+        runner.create(configurations, work.trials, lines, remarks=notes)
+        runner.train(work)
+        return runner.conclude()
+
+
+def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to how a study runs, and those to its budget."""
+    changes = read_changes([s for s in lines if not is_for_launcher(s)], RESUMABLE, "resume")
+    budget = {key: value for key, value in changes.items() if key.startswith("budget")}
+    return {key: value for key, value in changes.items() if key not in budget}, budget
+
+
+def reopen(folder: Folder, lines: Sequence[str]) -> list[Configuration]:
+    """A stored study's configurations, with the changes to how it runs that `lines` ask for."""
+    changes, _ = _read_resumable(lines)
+    stored = [revision.stored_configuration(folder, e.number, changes) for e in folder.entries]
+    configurations = relaunched(stored, [line for line in lines if is_for_launcher(line)])
+    cluster_job.recall(folder)
+    folder.upgrade()
+    return configurations
+
+
+def admit(
+    folder: Folder, trials: Sequence[Trial], force: bool, may_grow: bool = False
+) -> list[Trial]:
+    """Returns the trials that are left to train. Nothing changes unless they may join the rest."""
+    damage, left = folder.blocks.find_damage(), unfinished(trials, folder)
+    if damage or may_grow or left:
+        facts = provenance.review(folder, (spec.config for spec, _ in by_spec(trials)), force)
+        if facts["code"] and "code" not in folder.manifest:
+            warn(["This study has no record of your code, so a change to it would go unnoticed."])
+        if any((folder.manifest.get(key) or None) != (new or None) for key, new in facts.items()):
+            folder.write_manifest(folder.manifest | facts)
+    folder.blocks.mend(damage)
+    folder.write_configs()
+    folder.tidy()
+    if damage:
+        console.say(f"Damaged trials, which will be trained again: {sum(damage.values()):,}.")
+    return unfinished(trials, folder) if damage else left
+
+
+def finish(
+    folder: Folder, lines: Sequence[str], tracker: tracking.Tracker | None, force: bool = False
+) -> Study:
+    with folder.lock():
+        configurations = reopen(folder, lines)
+        runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
+        if stopped := budgets.pending(folder):
+            cluster_job.recall(stopped)
+            stopped.upgrade()
+        side = extension.choose(folder, _read_resumable(lines)[1])
+        if side != folder:
+            return _extend(runner, side, lines, force)
+        runner.train(plan(admit(folder, creation.specify_trials(configurations), force)))
+        return runner.conclude()
+
+
+def _extend(runner: StudyRunner, side: Folder, lines: Sequence[str], force: bool) -> Study:
+    """MLflow hears of it only at the end, since it can't take a point back."""
+    folder, aside = runner.folder, StudyRunner(side, None, None, runner.experiment)
+    with side.lock():
+        configurations = reopen(side, lines)
+        work = plan(admit(side, creation.specify_trials(configurations), force))
+        budgets.set_pending(folder, side)
+        if work.trials:
+            back = (
+                f"rlbench resume {shlex.quote(str(folder.path))} {extension.way_back(folder, side)}"
+            )
+            said = extension.schedule_notes(configurations)
+            console.say(" ".join([*said, f"The present results are kept. To go back: {back}"]))
+        try:
+            aside.train(work)
+        except Interrupted as stop:
+            raise Interrupted(folder.path, stop.signal) from None
+    is_adopted = extension.adopt(folder, side)
+    budgets.set_pending(folder, None)
+    if is_adopted:
+        return runner.conclude()
+    study = aside.conclude()
+    warn(
+        [f"The new budget lost trials, so its results are in {side.path}. The study is as it was."]
+    )
+    return study

@@ -1,0 +1,1 @@
+"""From a configuration to a trained, evaluated block of trials."""

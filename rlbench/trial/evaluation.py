@@ -1,0 +1,89 @@
+"""Scores a Q-function's greedy policy: exactly where the model is known, else by playing."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from rlbench.core import block
+from rlbench.core.evaluation import SCORE, TALLY, Evaluator, ForeignPlayed, Played
+from rlbench.core.jit import Array, Foreign
+from rlbench.core.loop import QFunction
+from rlbench.core.random import Purpose
+from rlbench.core.state import SCORING, TRIAL, Log
+from rlbench.envs.exact import Exact
+from rlbench.envs.task import Task, Use
+from rlbench.trial.spec import TrialSpec
+from rlbench.trial.strides import Strides
+
+
+@contextlib.contextmanager
+def evaluator_for(
+    spec: TrialSpec, trials: int, purpose: Purpose, spare_threads: int = 0, repeat: int = 0
+) -> Iterator[Evaluator]:
+    task, settings = spec.task, spec.config.eval
+    if task.model is not None:
+        yield _exact(spec, trials, purpose)
+        return
+    episodes = settings.episodes
+    if purpose == Purpose.VALIDATION:
+        episodes = min(episodes, settings.interim_episodes)
+    envs = spec.env_batch(trials, min(episodes, task.eval_copies))
+    scores, tallies = np.zeros(trials, SCORE), np.zeros(envs.timesteps.shape, TALLY)
+    with contextlib.closing(task.make(envs, Use(spec.encoding, True, spare_threads))) as env:
+        kind = ForeignPlayed if isinstance(env, Foreign) else Played
+        yield kind(envs, scores, purpose.value, env, tallies, episodes, settings.epsilon, repeat)
+
+
+def _exact(spec: TrialSpec, trials: int, purpose: Purpose) -> Exact:
+    task, envs = spec.task, spec.env_batch(trials, 1)
+    assert task.model is not None
+    states = len(task.model.outcomes)
+    envs = envs._replace(
+        shape=envs.shape._replace(copies=states),
+        observations=np.tile(np.arange(states, dtype=spec.encoding.dtype)[:, None], (trials, 1, 1)),
+        values=np.zeros((trials, states, *envs.values.shape[2:]), envs.values.dtype),
+    )
+    rules = task.model, task.max_steps, spec.config.eval.epsilon
+    scratch = np.zeros(states, np.uint32), np.zeros((2, states)), np.zeros((2, states), np.int64)
+    return Exact(envs, np.zeros(trials, SCORE), purpose.value, *rules, *scratch)
+
+
+def score_policies(
+    spec: TrialSpec,
+    evaluator: Evaluator,
+    q: QFunction,
+    seeds: Sequence[int],
+    poll: Callable[[], None] = lambda: None,
+) -> Array:
+    """`poll` is called every so often, and may raise to abandon the evaluation."""
+    trials, strides = np.zeros(len(seeds), TRIAL), Strides(spec, evaluator.envs.shape)
+    trials["seed"], trials["phase"] = seeds, SCORING
+    while (trials["phase"] == SCORING).any():
+        poll()
+        strides.take(block.score, trials, q, evaluator, Log.of(0))
+    return evaluator.scores[: len(seeds)].copy()
+
+
+def score_actions(spec: TrialSpec, actions: Array) -> Array:
+    """Of the policy that takes these actions, in a known model. It has one row."""
+    exact = _exact(spec, 1, Purpose.TEST)
+    exact.actions[:] = actions
+    exact.score_actions(exact.scores[0])
+    return exact.scores
+
+
+def score_columns(task: Task, scores: Array) -> dict[str, Array]:
+    """As results.csv names them."""
+    columns = {"return": scores["reward"]}
+    columns |= {name: scores[name] for name in ("length", "longest", "truncated")}
+    if task.model is None:
+        columns["return_std"] = scores["deviation"]
+    else:
+        columns["illegal_moves"] = scores["illegal_moves"]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if task.shortest:  # a tour that was cut short is no short tour
+            columns["efficiency"] = (1 - scores["truncated"]) * task.shortest / scores["length"]
+        if task.has_lives:
+            columns["return_per_life"] = scores["reward"] / scores["lives"]
+    return {f"eval_{name}": column.copy() for name, column in columns.items()}

@@ -1,0 +1,58 @@
+"""A configuration's own reward function and target rule, ready for the loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlbench.config import schema
+from rlbench.config.schema import Config
+from rlbench.core import hooks
+from rlbench.core.hooks import Hook
+from rlbench.core.state import HOOKS, value_type
+from rlbench.envs.spaces import Encoding
+from rlbench.importing import load_function
+
+_REWARD = ("observation", "action", "reward", "next_observation", "terminated")
+_RULE = ("online", "target", "epsilon")
+
+
+def references(config: Config) -> dict[str, str]:
+    """Each setting that names the user's code."""
+    named = {
+        "reward.function": config.reward.function,
+        "algo.rule": getattr(config.algo, "rule", None),
+        "algo.network": getattr(config.algo, "network", None),
+    }
+    return {key: value for key, value in named.items() if value and ":" in value}
+
+
+def reward_function(reward: schema.Reward) -> Callable[..., Any] | None:
+    return load_function("reward.function", reward.function, _REWARD) if reward.function else None
+
+
+def make_hooks(config: Config, encoding: Encoding, actions: int, heads: int) -> dict[str, Hook]:
+    made, rule = {}, references(config).get("algo.rule")
+    if function := reward_function(config.reward):
+        shape = () if encoding.is_index and not encoding.by_head else encoding.layout
+        made["reward.function"] = hooks.reward_hook(function, np.dtype(encoding.dtype), shape)
+    if rule:
+        function = load_function("algo.rule", rule, _RULE)
+        made["algo.rule"] = hooks.rule_hook(
+            function, np.dtype(value_type(encoding.tabular)), actions, heads
+        )
+    return made
+
+
+def addresses(each: list[dict[str, Hook]], repeats: list[int]) -> np.ndarray[Any, Any] | None:
+    keys = ("reward.function", "algo.rule")
+    rows = [tuple(made[k].address if k in made else 0 for k in keys) for made in each]
+    return np.repeat(np.array(rows, HOOKS), repeats) if any(each) else None
+
+
+def speed_note(config: Config, made: dict[str, Hook]) -> str:
+    slow = [f"{key}={references(config)[key]}" for key in made if not made[key].is_compiled]
+    return "".join(
+        f"{setting} can't be compiled, so it runs in Python, at some microseconds a call. "
+        for setting in slow
+    ).strip()

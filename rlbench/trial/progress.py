@@ -1,0 +1,60 @@
+"""Shared memory through which workers show their progress and learn that they should stop."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rlbench.core.jit import Array
+
+DONE, STEPS, RECENT_RETURN, SAVING = range(4)
+
+
+class Stopped(Exception):
+    """The user has asked the study to stop."""
+
+
+class Progress:
+    """A row for each trial, and a last one for requests. Each process maps the same file."""
+
+    def __init__(self, path: Path, trials: int, is_new: bool = True) -> None:
+        self._arguments = path, trials, False
+        cells = np.memmap(path, float, "w+" if is_new else "r+", shape=(trials + 1, 4))
+        self.rows, self._flag = np.asarray(cells[:-1]), np.asarray(cells[-1])
+        if is_new:
+            self.rows[:, RECENT_RETURN] = np.nan
+
+    def __reduce__(self) -> tuple[type["Progress"], tuple[Path, int, bool]]:
+        return Progress, self._arguments
+
+    def show(self, trials: Array, done: Array, steps: Array, recent_return: float | None) -> None:
+        self.rows[trials, DONE], self.rows[trials, STEPS] = done, steps
+        if recent_return is not None:
+            self.rows[trials[done > 0], RECENT_RETURN] = recent_return
+
+    def stop(self) -> None:
+        self._flag[0] = 1
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._flag[0])
+
+    def request_save(self) -> None:
+        self._flag[1] += 1
+
+    @property
+    def save_requests(self) -> float:
+        return self._flag[1]
+
+    @contextlib.contextmanager
+    def saving(self, trial: int) -> Iterator[None]:
+        self.rows[trial, SAVING] = 1
+        try:
+            yield
+        finally:
+            self.rows[trial, SAVING] = 0
+
+    def poll(self) -> None:
+        if self.stopping:
+            raise Stopped

@@ -1,0 +1,154 @@
+"""What a configuration needs and where it will run, settled before any trial trains."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rlbench.algos import network
+from rlbench.algos.base import Footprint, Layout, Learner
+from rlbench.config.schema import Config
+from rlbench.core.hooks import Hook
+from rlbench.core.jit import Array, Extent, extent, fixed
+from rlbench.core.state import NEVER, EnvBatch, Shape, new_env_batch
+from rlbench.envs.base import task_for
+from rlbench.envs.spaces import Encoding
+from rlbench.envs.task import Task
+from rlbench.errors import UserError
+from rlbench.q.architecture import Architecture
+from rlbench.trial import own_code
+
+_BLOCK_BYTES = 2**26
+_TYPICAL_EPISODE = 100  # steps
+_FOREIGN_STEP_SECONDS = 4e-5
+_SECONDS_A_TRIAL = 3e-4  # to evaluate and store it
+
+
+@dataclass(frozen=True, slots=True)
+class TrialSpec:
+    """All of a trial but its seed. It can be sent to another process."""
+
+    config: Config
+    encoding: Encoding
+    heads: int
+    net: Architecture | None
+    backend: str
+    device: str
+    actions: int
+    first_action: int
+    frame_stack: int
+    compiled_env: bool
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.config.env)
+
+    def layout(self, device: str) -> Layout:
+        return Layout(self.encoding, self.heads, self.net, self.backend, device)
+
+    @property
+    def block_key(self) -> tuple[object, ...]:
+        """Trials can share their arrays if they agree on this."""
+        return self.backend, self.device, self.config.shapes()
+
+    @property
+    def releases_the_gil(self) -> bool:
+        is_compiled = all(hook.is_compiled for hook in self.hooks().values())
+        return self.backend == "compiled" and self.compiled_env and is_compiled
+
+    @property
+    def needs_this_process(self) -> bool:
+        """A function that a notebook or script defines can't be imported by a worker."""
+        return any(r.startswith("__main__:") for r in own_code.references(self.config).values())
+
+    def hooks(self) -> dict[str, Hook]:
+        return own_code.make_hooks(self.config, self.encoding, self.actions, self.heads)
+
+    @property
+    def footprint(self) -> Footprint:
+        task, (host, frames, net) = self.task, self.config.algo.footprint(self)
+        if task.model is not None:
+            evaluator = len(task.model.outcomes) * (8 * self.actions * self.heads + 4)
+        else:
+            state = task.dynamics.blank_state().nbytes if task.dynamics else 0
+            copies = min(task.eval_copies, self.config.eval.episodes)
+            evaluator = 2 * copies * (state + 3 * self.encoding.bytes + 128)
+        return Footprint(host + evaluator, frames, net)
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self.footprint)
+
+    @property
+    def most_in_turns(self) -> int:
+        """How many trials to hold in memory, where they train one after another."""
+        is_compiled = self.compiled_env and self.backend == "compiled"
+        return max(1, _BLOCK_BYTES // self.total_bytes) if is_compiled else 1
+
+    @property
+    def step_seconds(self) -> float:
+        algo = self.config.algo
+        learning = algo.step_seconds(self) if isinstance(algo, Learner) else 0
+        return learning + _FOREIGN_STEP_SECONDS * (not self.compiled_env)
+
+    @property
+    def seconds(self) -> float:
+        """A guess at one trial's time."""
+        budget = self.config.budget
+        steps = min(budget.steps or NEVER, _TYPICAL_EPISODE * (budget.episodes or NEVER))
+        return _SECONDS_A_TRIAL + min(steps * self.step_seconds, budget.seconds or math.inf)
+
+    def env_batch(self, trials: int, copies: Extent) -> EnvBatch:
+        """Trials in torch take their steps together, and compiled ones take turns."""
+        together = trials if self.backend == "torch" else 1
+        return make_env_batch(self.layout(self.device), self.actions, trials, together, copies)
+
+
+class Trial(NamedTuple):
+    number: int
+    seed: int
+    spec: TrialSpec
+
+
+def by_spec(trials: Iterable[Trial]) -> Iterator[tuple[TrialSpec, list[Trial]]]:
+    """The runs of trials that differ only in their seeds."""
+    for _, same in itertools.groupby(trials, lambda trial: id(trial.spec)):
+        run = list(same)
+        yield run[0].spec, run
+
+
+def numbers_of(trials: Sequence[Trial]) -> Array:
+    return np.array([trial.number for trial in trials], np.int64)
+
+
+def specify(config: Config) -> TrialSpec:
+    task, algo = task_for(config.env), config.algo
+    if config.env.sees and not algo.reads_objects:
+        raise UserError(f"env.observation=objects is for algo=hra, not algo={algo.name}.")
+    if config.device.startswith("cuda") and not config.launcher:  # a cluster's job looks for itself
+        _check_gpu(config.device)
+    actions = int(task.actions.n), int(task.actions.start)
+    layout, is_compiled = algo.layout(config, task), task.dynamics is not None
+    return TrialSpec(config, *layout, *actions, task.frame_stack, is_compiled)
+
+
+def _check_gpu(device: str) -> None:
+    gpus = network.gpus()
+    if not any(device in ("cuda", gpu) for gpu in gpus):
+        found = f"torch sees only {', '.join(gpus)}" if gpus else "torch sees no CUDA GPU"
+        raise UserError(f"device={device}: {found}. Use device=cpu or device=auto.")
+
+
+def make_env_batch(
+    layout: Layout, actions: int, trials: int, together: int, copies: Extent
+) -> EnvBatch:
+    encoding = layout.encoding
+    # A table's step is so short that a loop over a run-time number of actions would dominate it.
+    choices = fixed(actions) if actions <= 8 and layout.net is None else actions
+    shape = Shape(
+        extent(together), copies, extent(encoding.features), choices, extent(layout.heads)
+    )
+    return new_env_batch(shape, trials, encoding.dtype, encoding.tabular)

@@ -1,0 +1,38 @@
+"""Runs compiled code in strides, so that Python can look in every so often."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlbench.core import hooks
+from rlbench.core.jit import run_time, size
+from rlbench.core.state import NEVER, Shape
+from rlbench.trial.spec import TrialSpec
+
+_SECONDS = 0.05
+_LONGEST_SECONDS = 0.4
+
+
+class Strides:
+    """An allowance of iterations for training and one for evaluating. Each adapts to its pace."""
+
+    def __init__(self, spec: TrialSpec, shape: Shape) -> None:
+        # Looking in on a large population takes a while, so it is done less often.
+        self.seconds = min(_SECONDS * max(1, size(shape.trials) / 64), _LONGEST_SECONDS)
+        # A warm-up's steps are far quicker than those that follow it, so they set no pace.
+        iteration = spec.step_seconds * size(shape.trials) * size(shape.copies)
+        longest = _LONGEST_SECONDS / iteration if iteration and spec.device == "cpu" else NEVER
+        self.most = np.array([max(1, int(longest)), NEVER])
+        self.lengths = np.array([self.most[0] // 64 + 1, 64] if spec.releases_the_gil else [1, 1])
+
+    def take(self, function: Callable[..., None], *arguments: Any) -> int:
+        """Calls the function with an allowance added. Returns the iterations that it used."""
+        allowance, began = self.lengths.copy(), run_time()
+        with hooks.errors_raised():
+            function(*arguments, allowance)
+        used = int((self.lengths - allowance).sum())
+        factor = min(4, self.seconds / max(run_time() - began, 1e-6))
+        adapted = (self.lengths * factor).astype(np.int64).clip(1, self.most)
+        self.lengths = np.where(allowance == 0, adapted, self.lengths)
+        return used
