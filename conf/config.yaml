@@ -11,16 +11,16 @@ defaults:
 budget:  # the limits that you give replace the default ones; training ends at the first reached
   steps: 100000  # environment steps
   episodes: null  # finished episodes; for Atari, whole games
-  seconds: null  # results then depend on the machine's speed
-  stop_at_return: null  # stop once a test during training averages this
+  seconds: null  # training time; results then depend on the machine's speed
+  stop_at_return: null  # stop once an evaluation during training averages this return
 
 eval:
-  episodes: 100  # in the final test; where the model is known, returns are exact instead
-  every: auto  # interval of tests during training; auto: 20 tests; null: none
-  unit: steps  # of eval.every: steps, episodes or updates
-  interim_episodes: 10  # in each test during training; at most eval.episodes
-  epsilon: 0.0  # chance of a random action in tests
-  keep: last  # the weights to keep and rank: last, or best in the tests during training
+  episodes: 100  # episodes in the final evaluation; where the model is known, returns are exact instead
+  every: auto  # interval between evaluations during training; auto: 20 evaluations; null: none
+  unit: steps  # the unit of eval.every: steps, episodes or updates
+  interim_episodes: 10  # episodes in each evaluation during training; at most eval.episodes
+  epsilon: 0.0  # the chance of a random action in evaluations
+  keep: last  # the weights to keep and rank: last, or best in the evaluations during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
   metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; eval_efficiency is env=fruit's
 
@@ -37,7 +37,7 @@ workers: null  # cores to use; null: all that the process may use
 out: null  # the study's folder; null: a new one under outputs/
 
 checkpoint:
-  every_seconds: 60  # null: only when stopped
+  every_seconds: 60  # interval between checkpoints; null: save only when stopped
 
 mlflow:
   enabled: true  # false: write only the study's folder

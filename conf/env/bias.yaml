@@ -1,3 +1,3 @@
 # Sutton and Barto's maximisation-bias example
 name: bias
-actions: 10  # in each state
+actions: 10  # actions in each state

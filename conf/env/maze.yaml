@@ -2,10 +2,10 @@
 name: maze
 layout: classic  # classic, rooms, bonus or holes
 size: null  # generate a maze with this side, in place of the layout
-seed: 0  # of the generator; every trial gets the same maze
+seed: 0  # the generator's seed; every trial gets the same maze
 loops: 0.0  # the share of a generated maze's inner walls to remove
-holes: 0  # in a generated maze
-bonuses: 0  # in a generated maze
+holes: 0  # holes in a generated maze
+bonuses: 0  # bonus tiles in a generated maze
 file: null  # read the maze from this text file
 symbols:  # the file's characters for each kind of cell; null: those shown
   wall: null  # `#` `@`
@@ -15,7 +15,7 @@ symbols:  # the file's characters for each kind of cell; null: those shown
   hole: null  # `H` `*`
   bonus: null  # `$`
 start: null  # [row,column] from 0, in place of the marker
-goal: null  # likewise
+goal: null  # [row,column] from 0, in place of the marker
 rewards:
   step: -1.0  # for a move onto floor
   wall: -100.0  # for walking into a wall; the agent stays put

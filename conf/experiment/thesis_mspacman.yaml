@@ -1,8 +1,8 @@
 # @package _global_
 # Thesis, MsPacman: Double DQN from pixels
-# Its 8,000 episodes and its test every 45 count lives, three to a game. MsPacman-v0 skipped 2 to 4
-# frames at random; this skips 3. It gives no γ, α, batch, exploration, sync interval, filter sizes
-# or clipping. Chosen: the usual values for DQN.
+# The thesis trains for 8,000 episodes and evaluates every 45, where an episode is a life, three to a
+# game. MsPacman-v0 skipped 2 to 4 frames at random; this skips 3. The thesis gives no γ, α, batch,
+# exploration, sync interval, filter sizes or clipping. Chosen: the usual values for DQN.
 defaults:
   - override /env: mspacman
   - override /algo: ddqn

@@ -1,4 +1,4 @@
-# +200 on reaching step 499 (its third)
+# +200 on reaching step 499 (the thesis's third scheme)
 defaults:
   - default
   - _self_

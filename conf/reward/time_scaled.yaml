@@ -1,4 +1,4 @@
-# Reward × t on step t, and t − 500 on failure (its second)
+# Reward × t on step t, and t − 500 on failure (the thesis's second scheme)
 defaults:
   - default
   - _self_

@@ -7,9 +7,9 @@ family: replay
 buffer_size: 100000  # transitions kept for replay
 warmup: 1000  # steps before learning starts; a default one takes at most half of budget.steps
 train_every: 1  # steps between updates
-gradient_steps: 1  # updates each time
+gradient_steps: 1  # updates made every train_every steps
 n_step: 1  # rewards summed before bootstrapping
-replay: uniform  # uniform, prioritised, or consecutive transitions
+replay: uniform  # how a batch is drawn: uniform, prioritised, or consecutive transitions
 priority:  # for prioritised replay
   exponent: 0.5  # 0 is uniform; 1 is in proportion to the error
   correction:  # the exponent of the importance weights: a schedule like epsilon's

@@ -4,4 +4,4 @@ defaults:
   - _self_
 family: table
 alpha: 0.1
-initial_value: 0.0  # of every entry; optimistic: the most that an episode of a maze can pay
+initial_value: 0.0  # the first value of every entry; optimistic: the most that an episode of a maze can pay

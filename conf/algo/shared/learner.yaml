@@ -1,5 +1,5 @@
 # @package algo
-rule: max  # the target looks ahead by: max, double, sarsa, expected, mean, or your own module:function
+rule: max  # how a target values the next state: max, double, sarsa, expected, mean, or your own module:function
 gamma: 0.99  # discount
 alpha: 0.001  # learning rate
 alpha_schedule:  # a factor on alpha, starting from 1

@@ -1,6 +1,6 @@
 # @package _global_
 # With one-step targets, a balanced pole is forgotten now and then, and a few seeds in a hundred end
-# that way. Five-step returns, a replay that keeps the early falls and a dying rate prevent it.
+# that way. Five-step returns, a replay that keeps the early falls and a decaying α prevent it.
 algo:
   hidden: [32, 32]
   gamma: 0.998
