@@ -1,6 +1,7 @@
 """The `rlbench` command."""
 
 import argparse
+import gc
 import os
 import re
 import shlex
@@ -36,6 +37,7 @@ def _on_hangup(number: int, frame: object) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # imports, compiling and large sweeps make many objects that last
     streams.make_lasting()
     if streams.HANGUP and signal.getsignal(streams.HANGUP) != signal.SIG_IGN:
         signal.signal(streams.HANGUP, _on_hangup)
@@ -87,7 +89,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         return added
 
     command("train", None, "run a study; see `rlbench train --help`")
-    search = command("tune", _tune, "search for good settings, and test the winner on fresh seeds")
+    search = command(
+        "tune", _tune, "search for good settings, and evaluate the winner on fresh seeds"
+    )
     search.add_argument(
         "overrides",
         nargs="*",
@@ -103,7 +107,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "such as budget.steps=2e6 or workers=4",
     ).add_argument("--force", action="store_true", help="go on though your code has changed")
     retest = command(
-        "eval", _evaluate, "test trained policies", "such as eval.episodes=1000, or env.slip=0.2"
+        "eval",
+        _evaluate,
+        "evaluate trained policies",
+        "such as eval.episodes=1000, or env.slip=0.2",
     )
     retest.add_argument("--trial", type=int, help="only this trial")
     play = command("play", _play, "record a policy as a GIF or MP4")

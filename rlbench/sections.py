@@ -51,13 +51,15 @@ class Section(BaseModel):
         defer_build=True,
     )
 
-    def value_at(self, key: str) -> Any:
-        """By a key with dots. None if there is no such setting, or it is a group of them."""
+    def value_at(self, key: str, default: Any = None) -> Any:
+        """By a key with dots. The default stands for no such setting, or a group of them."""
         value: Any = self
         for name in key.split("."):
             settings = vars(value) if isinstance(value, Section) else value
-            value = settings.get(name) if isinstance(settings, dict) else None
-        return None if isinstance(value, Section) else value
+            if not isinstance(settings, dict) or name not in settings:
+                return default
+            value = settings[name]
+        return default if isinstance(value, Section) else value
 
     def shapes(self) -> tuple[object, ...]:
         """The settings that aren't `Varying`."""

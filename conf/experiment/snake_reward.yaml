@@ -27,4 +27,4 @@ reproduce:
   on_request: false
   quick: [seeds=2, budget.steps=10000, eval.episodes=20]
   charts:
-    eval_reward: Tests during training
+    eval_reward: Evaluations during training

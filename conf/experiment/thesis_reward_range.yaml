@@ -23,4 +23,4 @@ reproduce:
   on_request: false
   quick: [seeds=2, budget.episodes=100]
   charts:
-    eval_reward: Tests during training
+    eval_reward: Evaluations during training

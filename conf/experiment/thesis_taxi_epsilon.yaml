@@ -24,4 +24,4 @@ reproduce:
   on_request: false
   quick: [seeds=3]
   charts:
-    eval_reward: Tests during training
+    eval_reward: Evaluations during training

@@ -16,7 +16,7 @@ from rlbench.analysis.settings import ABSENT, GROUP_NAMES, Settings
 from rlbench.analysis.verdict import verdict
 from rlbench.config.schema import Config
 from rlbench.config.trees import as_cell, flatten
-from rlbench.config.validation import changed, validate
+from rlbench.config.validation import Validator, changed, validate
 from rlbench.store.folder import Entry, Folder
 
 
@@ -51,10 +51,10 @@ class Member:
 
 class Collection:
     def __init__(self, folders: Sequence[Folder]) -> None:
-        self.folders = folders
+        self.folders, self._validate = folders, Validator()
 
     def _config(self, folder: Folder, entry: Entry) -> Config:
-        return validate(folder.config(entry.number))
+        return self._validate(folder.config(entry.number))
 
     @cached_property
     def _pools(self) -> list[list[Member]]:

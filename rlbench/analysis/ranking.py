@@ -117,7 +117,7 @@ class Ranking:
             return values.groupby(results["configuration"])
 
         ended, lost = grouped(has_ended).sum(), grouped(is_lost).sum()
-        values = self.scores.mask(lost > 0, axis=0).to_numpy()  # survivors' means would flatter
+        values = np.where(np.c_[lost > 0], np.nan, self.scores)  # survivors' means would flatter
         mean, low, high = statistics.mean_intervals(values)
         # Identical scores have no spread to make an interval from, which isn't to be certain.
         has_interval = is_exact | ~statistics.are_identical(values)

@@ -28,7 +28,8 @@ def replaced_limits(values: Values, origins: Origins) -> dict[str, Any]:
     levels = {key: origins.get(key, DEFAULT).level for key in keys}
     replaced = [key for key in keys if levels[key] < max(levels.values())]
     absent = {f"budget.{name}" for name in LIMITS}.difference(keys).union(replaced)
-    for key, limit in itertools.product(origins.keys() & values.keys(), absent):
+    referring = [key for key in origins if "${" in str(values.get(key))]
+    for key, limit in itertools.product(referring, absent):
         if f"${{{limit}}}" in str(values[key]):
             hint = ", or write a share such as 100%" * key.endswith(".duration")
             raise UserError(f"{key} refers to {limit}, which this budget lacks. Give it{hint}.")

@@ -205,7 +205,8 @@ def _resolved(node: Any) -> Any:
 
 
 def _needs_resolving(values: dict[str, Any]) -> bool:
-    return any(value == "???" or "${" in str(value) for value in values.values())
+    texts = [value for value in values.values() if isinstance(value, (str, list, dict))]
+    return "???" in texts or "${" in repr(texts)
 
 
 @functools.cache

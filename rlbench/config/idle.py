@@ -21,13 +21,13 @@ def _of_evaluation(config: Config) -> Iterator[Idle]:
     if not isinstance(settings.every, int):
         yield Idle("eval.unit", "eval.every isn't a number", "eval.every")
     if settings.every is None:
-        why = "there are no tests during training (eval.every)"
+        why = "there are no evaluations during training (eval.every)"
         yield Idle("eval.interim_episodes", why, "eval.every")
         yield Idle(f"{best}{metric}", why)
     elif isinstance(settings.every, int):
         limit = getattr(config.budget, settings.unit, None)
         if limit and settings.every > limit:
-            why = f"the first test would come after the budget of {limit:,} {settings.unit}"
+            why = f"the first evaluation would come after the budget of {limit:,} {settings.unit}"
             yield Idle(f"eval.every eval.interim_episodes{best}{metric}", why, "budget")
     if settings.interim_episodes > settings.episodes:
         why = f"it can't exceed eval.episodes, {settings.episodes:,}"

@@ -169,7 +169,9 @@ class Config(Section):
     launcher: Varying[Launcher | None] = None  # a copy of hydra.launcher, if that is one of ours
 
     @model_validator(mode="after")
-    def _has_the_tests_it_needs(self) -> Self:
+    def _has_the_evaluations_it_needs(self) -> Self:
         if self.eval.every is None and self.budget.stop_at_return is not None:
-            raise ValueError("budget.stop_at_return needs tests during training; set eval.every")
+            raise ValueError(
+                "budget.stop_at_return needs evaluations during training; set eval.every"
+            )
         return self

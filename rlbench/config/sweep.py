@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +16,7 @@ from rlbench.config.origins import Level, Origins
 from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, overlap, read_axis, read_changes
 from rlbench.config.schema import Config
 from rlbench.config.trees import MULTIRUN_FLAGS, as_cell, flatten, show
-from rlbench.config.validation import changed, validate
+from rlbench.config.validation import Validator, changed
 from rlbench.errors import UserError, suggest
 from rlbench.streams import counted
 
@@ -111,10 +112,11 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
     _check_size(sum(len(configuration.seeds) for configuration in found))
     _check_study_wide(found)
     notes = _unplanned(composer, axes)
-    return [
-        replace(c, config=c.config.model_copy(update=whole), name=name, notes=[*c.notes, *notes])
-        for c in found
-    ]
+    if any(getattr(c.config, key) != value for key, value in whole.items() for c in found):
+        found = [replace(c, config=c.config.model_copy(update=whole)) for c in found]
+    return (
+        [replace(c, name=name, notes=[*c.notes, *notes]) for c in found] if name or notes else found
+    )
 
 
 def _keys_that_follow_the_seed(composer: Composer, axes: list[Axis]) -> list[str]:
@@ -177,20 +179,19 @@ def _gather_seeds(
     composer: Composer, choices: Iterable[Sequence[Setting]], swept_keys: list[str]
 ) -> list[Configuration]:
     """`seed=1,2,3` gives one configuration with three seeds, and a repeated value counts once."""
-    gathered: dict[str, tuple[Config, dict[str, Any], Job, dict[int, None]]] = {}
+    gathered: dict[str, Configuration] = {}
+    seeds: dict[str, list[int]] = defaultdict(list)
+    validate = Validator()
     for settings in choices:
         job = composer.compose(settings)
         config = validate(job.tree)
         _check_size(config.seeds)
-        checked = dict(flatten(config.model_dump())) if swept_keys else {}
         typed = {setting.key: setting.value for setting in settings}
-        swept = {key: as_cell(checked.get(key, typed.get(key))) for key in swept_keys}
-        seeds = gathered.setdefault(repr(swept), (config, swept, job, {}))[3]
-        seeds.update(dict.fromkeys(range(config.seed, config.seed + config.seeds)))
-    return [
-        Configuration(config, swept, tuple(seeds), _choices(job), job.notes)
-        for config, swept, job, seeds in gathered.values()
-    ]
+        swept = {key: as_cell(config.value_at(key, typed.get(key))) for key in swept_keys}
+        if (label := repr(swept)) not in gathered:
+            gathered[label] = Configuration(config, swept, (), _choices(job), job.notes)
+        seeds[label] += range(config.seed, config.seed + config.seeds)
+    return [replace(c, seeds=tuple(dict.fromkeys(seeds[label]))) for label, c in gathered.items()]
 
 
 def _choices(job: Job) -> Origins:

@@ -1,18 +1,21 @@
 """A config as nested dictionaries, and its keys written with dots."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 MULTIRUN_FLAGS = ("-m", "--multirun")
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    pairs = []
     for key, value in tree.items():
-        if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{key}.")
+        if isinstance(value, dict) and value:
+            pairs += flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value
+            pairs.append((sys.intern(f"{prefix}{key}"), value))  # a large sweep repeats each key
+    return pairs
 
 
 def show(value: Any) -> str:
@@ -28,7 +31,8 @@ def show(value: Any) -> str:
 
 def as_cell(value: Any) -> int | float | str:
     """A swept value as tables hold it: a number if it is one, else its text."""
-    return value if isinstance(value, int | float) and math.isfinite(value) else show(value)
+    is_number = isinstance(value, (int, float)) and math.isfinite(value)
+    return value if is_number or isinstance(value, str) else show(value)
 
 
 def updated(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def differences(
         before = old.get(key)
         if before == value and key in old:
             continue
-        are_sections = isinstance(before, Mapping) and isinstance(value, Mapping)
+        are_sections = isinstance(before, dict) and isinstance(value, dict)
         if are_sections and key != "kwargs" and before.keys() == value.keys():  # type: ignore[union-attr]
             yield from differences(old[key], value, f"{prefix}{key}.")
         else:

@@ -53,6 +53,23 @@ def validate(tree: Mapping[str, Any]) -> Config:
     return checked(Config, tree)
 
 
+class Validator:
+    """For many configs. A section that is the very one that the last had is checked only once."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Any, Any]] = {}
+
+    def __call__(self, tree: Mapping[str, Any]) -> Config:
+        known = {key: done for key, (given, done) in self._last.items() if tree.get(key) is given}
+        try:
+            config = Config.model_validate({**tree, **known})
+        except ValidationError:
+            config = validate(tree)  # which words the error
+        sections = ((k, v) for k, v in vars(config).items() if isinstance(v, Section) and k in tree)
+        self._last = {key: (tree[key], section) for key, section in sections}
+        return config
+
+
 class _EnvOnly(Section):
     env: AnyEnv
 

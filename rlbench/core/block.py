@@ -6,7 +6,7 @@ On a CPU, a compiled trial has a turn to itself, so that its weights stay in the
 
 from rlbench.core.curves import next_point
 from rlbench.core.evaluation import Evaluator, is_due
-from rlbench.core.jit import Array, Record, compiled, compiled_if_possible, kernel, size
+from rlbench.core.jit import Array, Record, compiled, compiled_if_possible, size
 from rlbench.core.loop import Environment, Memory, QFunction, advance, has_reached, refresh
 from rlbench.core.random import Purpose, next_seed, start_seeding
 from rlbench.core.state import (
@@ -109,7 +109,7 @@ def _review(shape: Shape, trials: Array) -> bool:
     return any_running
 
 
-@kernel
+@compiled
 def _choose_phase(trial: Record) -> None:
     for unit in range(4):
         interval = trial.evaluation_intervals[unit]

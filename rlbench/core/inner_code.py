@@ -13,6 +13,14 @@ from numba.core.compiler import Compiler
 
 
 class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Numba would also set up its passes for each function that is only declared."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -6,11 +6,12 @@ network, a Gymnasium environment): Python then runs its body, and each call in i
 Compiled code has no reference counting, so it can neither allocate nor return arrays.
 """
 
+import contextlib
 import functools
 import inspect
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -30,7 +31,7 @@ Extent: TypeAlias = int | tuple[tuple[()], ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = {**_OPTIONS, "forceinline": True, "pipeline_class": Pipeline}
 _thread = threading.local()
 
@@ -39,13 +40,19 @@ class Foreign:
     """Marks a part that compiled code can't call."""
 
 
+@contextlib.contextmanager
+def _off_the_clock() -> Iterator[None]:
+    before, began = getattr(_thread, "compiling", 0), time.perf_counter()
+    try:
+        yield
+    finally:
+        _thread.compiling = before + time.perf_counter() - began
+
+
 class _Dispatcher(CPUDispatcher):
     def _compile_for_args(self, *args: Any) -> Any:
-        began = time.perf_counter()
-        try:
+        with _off_the_clock():
             return super()._compile_for_args(*args)
-        finally:
-            _thread.compiling = getattr(_thread, "compiling", 0) + time.perf_counter() - began
 
 
 def run_time() -> float:
@@ -55,8 +62,12 @@ def run_time() -> float:
 
 def _compile(function: Function, *, inline: bool, may_interpret: bool) -> Function:
     @functools.cache
+    @_off_the_clock()
     def dispatcher() -> Any:
-        made = _Dispatcher(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
+        made = _Dispatcher(
+            function,
+            targetoptions={"nopython": True, "nogil": True, **_OPTIONS},
+        )
         try:
             made._cache = Cache(function)
         except RuntimeError:  # nowhere to write: compile on every start

@@ -44,7 +44,7 @@ def check(configurations: Sequence[Configuration], specs: Sequence[TrialSpec]) -
     misses: dict[str, list[Idle]] = defaultdict(list)
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     pairs = zip(configurations, specs, strict=True)
-    for configuration, spec in counted(pairs, len(specs), "comparing"):
+    for configuration, spec in counted(pairs, len(specs), "checking the settings of"):
         if not configuration.origins:
             continue
         idle = list(idle_in(spec))

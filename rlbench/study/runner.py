@@ -1,10 +1,15 @@
 """Sees a study through: trains it, reports on it, and has it logged."""
 
+import contextlib
+import importlib
 import shlex
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import loky
 
 from rlbench import tracking
 from rlbench.config.hydra_settings import is_for_launcher
@@ -81,7 +86,9 @@ class StudyRunner:
             self.tracker.begin(self.folder.path, self.uri, self.experiment)
         console.say(prefix + (work.describe() if work.trials else "Every trial has finished."))
         announce = self.tracker.update if self.tracker else lambda _: None
-        if signal := running.run(work, self.folder, console.progress_bar, announce):
+        with _importing_the_report():
+            signal = running.run(work, self.folder, console.progress_bar, announce)
+        if signal:
             self.folder.write_results(self.folder.results())
             raise Interrupted(self.folder.path, signal)
         self.folder.tidy()
@@ -103,6 +110,18 @@ class StudyRunner:
                 )
         warn(problems)
         return Study(self.folder.path, collection, self.uri and without_passwords(self.uri))
+
+
+@contextlib.contextmanager
+def _importing_the_report() -> Iterator[None]:
+    """That takes a second, which another core can spend while a study trains or compiles."""
+    modules = ("rlbench.report.page", "scipy.special") if loky.cpu_count() > 1 else ()
+    timer = threading.Timer(1, lambda: list(map(importlib.import_module, modules)))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def warn(messages: Sequence[str]) -> None:
@@ -133,6 +152,7 @@ def start(
         runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
         runner.create(configurations, work.trials, lines, remarks=notes)
         runner.train(work)
+        del work, configurations  # a large sweep's report can use their memory
         return runner.conclude()
 
 
