@@ -72,12 +72,12 @@ def kill(process: psutil.Popen, out: Path, moment: str, rng: random.Random) -> b
 
 
 def differences(first: Path, second: Path) -> list[str]:
-    files = [
-        f.relative_to(first)
-        for kind in ("curves", "tests", "policies")
-        for f in first.glob(f"{kind}/0*")
+    """Bit for bit. The two may have grouped their trials into other files."""
+    found = [
+        kind
+        for kind in ("curves", "tests", "summaries", "policies")
+        if not pd.read_parquet(first / kind).equals(pd.read_parquet(second / kind))
     ]
-    found = [str(f) for f in files if (first / f).read_bytes() != (second / f).read_bytes()]
     results = [
         pd.read_csv(f / "results.csv").drop(columns="train_seconds") for f in (first, second)
     ]

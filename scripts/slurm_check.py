@@ -24,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=".") as scratch:  # the nodes must see it too
         home = Path(scratch)
         sweep = subprocess.Popen([*TRAIN, *LAUNCHER, "out=slurm"], cwd=home)
-        while not (home / "slurm/trials/000100.json").exists():
+        while not any(home.glob("slurm/trials/000[01]*")):
             if sweep.poll() is not None:
                 sys.exit("The sweep ended before a job could be killed.")
             time.sleep(0.05)

@@ -16,6 +16,7 @@ os.environ["PYTHONPATH"] = str(
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import rlbench
+from rlbench.core.state import VALIDATING
 from rlbench.report import page
 from rlbench.trial import training
 
@@ -53,21 +54,24 @@ def command():
 
 @pytest.fixture
 def stopping(monkeypatch):
-    """Within it, a study is stopped after some of its tests during training."""
+    """Within it, a study is stopped right after some of its evaluations during training."""
 
     @contextlib.contextmanager
-    def stop(after_tests):
-        validate, calls = training.Training._validate, itertools.count(1)
+    def stop(after_evaluations):
+        stride, calls = training.Training._stride, itertools.count(1)
 
-        def validate_then_stop(self, *args):
-            validate(self, *args)
-            if next(calls) == after_tests:
+        def train_or_evaluate(self):
+            is_due = (self.phases == VALIDATING).any() and not self.records["running"].any()
+            self.strides.lengths[:] = (0, 1000) if is_due else (1000, 0)
+            before = self.records["evaluations"].sum()
+            stride(self)
+            if self.records["evaluations"].sum() > before and next(calls) == after_evaluations:
                 os.kill(os.getpid(), signal.SIGTERM)
                 while not self.progress.stopping:
                     pass
 
         with monkeypatch.context() as patch:
-            patch.setattr(training.Training, "_validate", validate_then_stop)
+            patch.setattr(training.Training, "_stride", train_or_evaluate)
             yield
 
     return stop
@@ -75,10 +79,10 @@ def stopping(monkeypatch):
 
 @pytest.fixture
 def stopped(train, stopping):
-    """Starts a study, stops it after its second test, and returns its folder."""
+    """Starts a study, stops it after its second evaluation, and returns its folder."""
 
     def run(*lines):
-        with stopping(after_tests=2), pytest.raises(rlbench.Interrupted) as raised:
+        with stopping(after_evaluations=2), pytest.raises(rlbench.Interrupted) as raised:
             train(*lines)
         return raised.value.folder
 

@@ -1,13 +1,17 @@
 import time
 import typing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import rlbench
-from rlbench.config import schema
+from rlbench.algos.base import Algo
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
+from rlbench.envs.base import Env
+from rlbench.sections import Section, kinds
+from rlbench.store.blocks import names_in
 
 
 def config_of(line):
@@ -35,9 +39,18 @@ def assert_same_study(first, second):
         np.testing.assert_array_equal(weights(first, trial), weights(second, trial))
 
 
+def stored_file(study, kind, trial):
+    """The file of this kind that holds the trial."""
+    [name] = names_in(Path(study, kind), np.array([trial]))
+    return next(Path(study, kind).glob(f"{name}.*"))
+
+
 def schema_keys(annotation, prefix):
     """Every key that the schema takes under `prefix`."""
-    if isinstance(annotation, type) and issubclass(annotation, schema.Section):
+    if annotation in (Env, Algo):
+        found = kinds(annotation, "name" if annotation is Env else "family")
+        return set().union(*(schema_keys(kind, prefix) for kind in found.values()))
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         fields = annotation.model_fields.items()
         return set().union(*(schema_keys(field.annotation, f"{prefix}.{n}") for n, field in fields))
     inner = [schema_keys(member, prefix) for member in typing.get_args(annotation)]

@@ -28,6 +28,10 @@ def fatal_fare(observation, action, reward, next_observation, terminated):
     return reward * 1e308 if terminated else reward
 
 
+def broken(observation, action, reward, next_observation, terminated):
+    return 1 // (action - action)
+
+
 def digits(observation, action, reward, next_observation, terminated):
     return 100 * (observation - 1) + 10 * next_observation + action
 

@@ -146,7 +146,9 @@ class Coin(Probe):
 
     def move(self, action):
         self.episode_step = getattr(self, "episode_step", 0) + 1
-        ended = self.episode_step == 100 or (self.episode_step == 1 and self.np_random.random() < 0.5)
+        ended = self.episode_step == 100 or (
+            self.episode_step == 1 and self.np_random.random() < 0.5
+        )
         self.episode_step *= not ended
         return 1.0, ended
 

@@ -6,8 +6,7 @@ import rlbench
 from rlbench.core import loop
 from rlbench.core.state import FAILED, LIFE_LOST
 from rlbench.envs.task import Use
-from rlbench.trial.assembly import make_env_batch
-from rlbench.trial.spec import design
+from rlbench.trial.spec import specify
 
 TINY = (
     "env=mspacman algo.conv=[[4,8,8,0]] algo.hidden=[8] algo.warmup=100 algo.buffer_size=500 "
@@ -15,25 +14,25 @@ TINY = (
 )
 
 
-def designed(line):
-    return design(config_of(line))
+def specified(line):
+    return specify(config_of(line))
 
 
 def test_a_game_is_whole_raw_and_four_frames_a_step():
-    checked = designed("env=mspacman env.noop_max=0 env.sticky_actions=0")
-    envs = make_env_batch(checked.encoding, checked.actions, checked.heads, 1, 1)
+    checked = specified("env=mspacman env.noop_max=0 env.sticky_actions=0")
+    envs = checked.env_batch(1, 1)
     env = checked.task.make(envs, Use(checked.encoding))
-    lane = envs.timesteps[0, 0]
+    timestep = envs.timesteps[0, 0]
     rng = np.random.default_rng(0)
-    lane["active"] = True
+    timestep["active"] = True
     env.reset(envs)
     endings, rewards, frames = [], [], []
     while FAILED not in endings:
-        lane["action"] = rng.integers(9)
+        timestep["action"] = rng.integers(9)
         env.step(envs)
         frames.append(env.pending[0][4]["episode_frame_number"][0])
         env.wait(envs)
-        endings.append(lane["ending"]), rewards.append(lane["reward"])
+        endings.append(timestep["ending"]), rewards.append(timestep["reward"])
         before = envs.observations.reshape(4, -1)
         after = envs.next_observations.reshape(4, -1)
         np.testing.assert_array_equal(before[1:], after[:-1])
@@ -57,9 +56,9 @@ def test_scores_are_of_whole_games_and_overlap_changes_nothing(train):
 
 def test_replay_stores_each_frame_once():
     for stack in (1, 4):
-        thesis = designed(f"experiment=thesis_mspacman env.frame_stack={stack}")
-        assert 4.4e9 < thesis.frame_bytes + thesis.host_bytes < 4.6e9
-    assert designed("env=atari algo.buffer_size=1e6").frame_bytes / 2**30 == pytest.approx(
+        thesis = specified(f"experiment=thesis_mspacman env.frame_stack={stack}")
+        assert 4.4e9 < thesis.footprint.frames + thesis.footprint.host < 4.6e9
+    assert specified("env=atari algo.buffer_size=1e6").footprint.frames / 2**30 == pytest.approx(
         6.6, abs=0.05
     )
 
@@ -71,4 +70,4 @@ def test_a_buffer_that_cannot_fit_is_refused_with_the_estimate(train, tmp_path):
 
 
 def test_actions_are_sticky_by_default():
-    assert designed("env=atari env.game=SpaceInvaders").config.env.sticky_actions == 0.25
+    assert specified("env=atari env.game=SpaceInvaders").config.env.sticky_actions == 0.25

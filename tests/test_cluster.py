@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 from filelock import FileLock
-from helpers import assert_same_study, wait_for
+from helpers import assert_same_study, stored_file, wait_for
 
 import rlbench
 from rlbench.config.catalogue import Catalogue
@@ -29,7 +29,7 @@ def launch(*lines):
     words = [*LONG.split(), LOCAL, "mlflow.enabled=false", "out=s", *lines]
     line = [sys.executable, "-m", "rlbench", "train", "checkpoint.every_seconds=0.05", *words]
     leader = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    wait_for(Path("s/checkpoints/000000.npz").exists)
+    wait_for(Path("s/checkpoints/000000-000000.npz").exists)
     return leader
 
 
@@ -42,8 +42,11 @@ def test_a_job_that_is_pre_empted_or_killed_is_sent_again_and_resumes(train):
     jobs_of(leader)[-1].send_signal(signal.SIGUSR2)
     wait_for(lambda: len(list(Path("s/jobs").glob("*_log.out"))) == 2)
     folder = Folder.open("s")
-    assert 0 < folder.result(0)["steps"] < 5e7 and folder.result(0)["status"] == "stopped"
-    wait_for(Path("s/checkpoints/000001.npz").exists)
+    assert (
+        0 < folder.results().iloc[0]["steps"] < 5e7
+        and folder.results().iloc[0]["status"] == "stopped"
+    )
+    wait_for(Path("s/checkpoints/000001-000001.npz").exists)
     jobs_of(leader)[-1].kill()
     assert leader.wait() == 0 and len(list(Path("s/jobs").glob("*_log.out"))) == 3
     assert_same_study(rlbench.compare("s"), train(LONG))
@@ -55,7 +58,7 @@ def test_jobs_that_outlive_their_command_are_recalled_by_the_next():
     leader.kill()
     cluster_job.recall(Folder.open("s"))
     assert jobs and not psutil.wait_procs(jobs, 60)[1]
-    assert Folder.open("s").result(0)["status"] == "stopped"
+    assert Folder.open("s").results().iloc[0]["status"] == "stopped"
 
 
 def test_a_block_that_gets_nowhere_fails_with_the_cause_and_can_be_run_here(train, monkeypatch):
@@ -138,7 +141,7 @@ def test_live_jobs_are_seen_despite_filters_and_on_another_cluster(train, slurm,
 
 def test_a_job_that_was_taken_for_dead_trains_nothing(train):
     folder = Folder.open(train("env=taxi"))
-    folder.file("trials", 0).unlink()
+    stored_file(folder.path, "trials", 0).unlink()
     seat = cluster_job.Seat.new(folder)
     launched = expand(["env=taxi", LOCAL], Catalogue())
     first = cluster_job.Order.of(folder, specify_trials(launched), seat)
@@ -147,10 +150,10 @@ def test_a_job_that_was_taken_for_dead_trains_nothing(train):
     assert seat.vacate()
     second = cluster_job.Order.of(folder, specify_trials(launched), seat)
     for order, status in ((first, "stopped"), (second, "finished")):
-        job = "import pickle, sys; from rlbench.study.cluster_job import work; "
+        job = "import pickle, sys; from rlbench.execution.cluster_job import work; "
         job += "work(pickle.load(sys.stdin.buffer))"
         subprocess.run([sys.executable, "-c", job], input=pickle.dumps(order), check=True)
-        assert folder.result(0)["status"] == status
+        assert folder.results().iloc[0]["status"] == status
 
 
 def test_a_passing_refusal_is_retried_and_a_lasting_one_is_reported(train, slurm):

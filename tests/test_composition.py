@@ -19,7 +19,7 @@ from rlbench import cli
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
 from rlbench.config.sweep import expand, read_axes
-from rlbench.config.validation import flatten, updated
+from rlbench.config.trees import flatten, updated
 
 EXPERIMENT = "defaults:\n  - override /env: taxi\nalgo: {alpha: 0.123}\n"
 

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlbench
+from rlbench.algos.network import gpus
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
 from rlbench.config.sweep import expand
-from rlbench.config.validation import flatten
-from rlbench.study import runner as conducting
+from rlbench.config.trees import flatten
+from rlbench.study import runner
 from rlbench.study.creation import specify_trials
-from rlbench.trial.spec import gpus
 
 
 def configs(*lines, own=None):
@@ -143,9 +143,9 @@ def test_own_configs_are_used_and_never_silently_hidden():
 def test_every_experiment_is_valid_and_its_claims_name_its_sweep(name):
     found = expand([f"experiment={name}"], Catalogue())
     with warnings.catch_warnings(action="ignore", category=rlbench.StudyWarning):
-        conducting.prepare(found)
+        runner.prepare(found)
         if plan := found[0].config.reproduce:
-            conducting.prepare(expand([f"experiment={name}", *plan.quick], Catalogue()))
+            runner.prepare(expand([f"experiment={name}", *plan.quick], Catalogue()))
     for claim in found[0].config.claims:
         for key, values in [*claim.of.items(), *claim.minus.items()]:
             assert set(values if isinstance(values, list) else [values]) <= {

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlbench
-from rlbench.config import schema
 from rlbench.envs import grid, snake
+from rlbench.envs.cartpole import CartPole
 from rlbench.envs.single import SingleEnv
-from rlbench.study.tasks import build_task
+from rlbench.envs.taxi import Taxi
 
 UP, RIGHT, DOWN, LEFT = range(4)
 
@@ -19,7 +19,7 @@ UP, RIGHT, DOWN, LEFT = range(4)
 @pytest.mark.filterwarnings("ignore:.*out of date")
 @pytest.mark.parametrize("version", ["v0", "v1"])
 def test_cartpole_matches_gymnasium_step_for_step(version):
-    ours = SingleEnv(build_task(schema.CartPole(name="cartpole", version=version, max_steps=None)))
+    ours = SingleEnv(CartPole(name="cartpole", version=version, max_steps=None).task())
     theirs = gymnasium.make(f"CartPole-{version}")
     rng = np.random.default_rng(0)
     endings = set()
@@ -43,7 +43,7 @@ def test_cartpole_matches_gymnasium_step_for_step(version):
 
 
 def test_sampling_follows_gymnasiums_table():
-    env = SingleEnv(build_task(schema.Taxi(name="taxi", map="v4", rainy=True, max_steps=200)))
+    env = SingleEnv(Taxi(name="taxi", map="v4", rainy=True, max_steps=200).task())
     theirs = gymnasium.make("Taxi-v4", is_rainy=True).unwrapped
     starts = Counter(env.reset(seed=seed)[0] for seed in range(6000))
     assert set(starts) == set(np.flatnonzero(theirs.initial_state_distrib))

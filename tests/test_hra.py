@@ -5,19 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
-from helpers import config_of
+from helpers import config_of, stored_file
 
 import rlbench
-from rlbench.algos.hra import maze_map as maze_map
+from rlbench.algos.base import Layout
+from rlbench.algos.hra import maze_map
 from rlbench.algos.hra.positions import Positions
 from rlbench.core import loop
-from rlbench.core.state import ACTING, EPISODE, EVALUATING, NEVER, Block
+from rlbench.core.state import ACTING, EVALUATING, NEVER, Block, Log
 from rlbench.envs import fruit, grid
 from rlbench.envs.atari import objects
 from rlbench.envs.spaces import Encoding
 from rlbench.store.folder import Folder
 from rlbench.trial import settings
-from rlbench.trial.assembly import make_env_batch
+from rlbench.trial.spec import Trial, make_env_batch, specify
 
 SPLIT = (
     "env=gym env.id=probes:Split-v0 algo=hra algo.gamma=0.5 algo.alpha=1 algo.epsilon.end=1 "
@@ -81,13 +82,13 @@ class Corridor:
     def __init__(self):
         config = config_of("env=mspacman algo=hra algo.epsilon.start=1 algo.alpha=1")
         space = spaces.Box(0, 255, (6, objects.COLUMNS), np.int16)
-        self.envs = make_env_batch(Encoding(space, False), 4, maze_map.HEADS, 1, 1)
+        self.envs = make_env_batch(Layout(Encoding(space, False), maze_map.CELLS), 4, 1, 1, 1)
         self.q = Positions.of(config.algo.objects.model_dump() | {"gamma": 0.9})
-        trials = settings.trial_record(config)
+        trials = settings.trial_records([Trial(0, 0, specify(config))])
         trials["pause_at"] = NEVER
-        block = Block(trials, self.envs, np.zeros((1, 2), EPISODE))
+        block = Block(trials, self.envs, Log.of(2))
         memory, x = maze_map.Moves.of(self.q.maze_map, self.envs, 16), 42
-        loop.resume(block)
+        loop.refresh(trials[0])
         self.envs.observations[0, 0] = self.scene(x)
         for _ in range(3000):
             loop.act(block, self.q)
@@ -135,9 +136,9 @@ def test_an_agent_that_sees_objects_learns_and_is_marked_everywhere(capsys):
     for study in (ours, both):
         assert "sees objects, not pixels" in study.report.read_text()
         assert "sees objects" in (study.folder / "ranking.csv").read_text()
-    (ours.folder / "trials" / "000000.json").rename("kept.json")
+    (result := stored_file(ours, "trials", 0)).rename("kept")
     assert Folder.open(ours).results()["sees"][0] == "objects"  # even before it has a result
-    Path("kept.json").rename(ours.folder / "trials" / "000000.json")
+    Path("kept").rename(result)
     again = rlbench.evaluate(ours, ["eval.episodes=1", "env.sticky_actions=0.25"])
     assert again["sees"][0] == ours.results["sees"][0] == "objects"
     assert again["eval_return"][0] > 300

@@ -8,8 +8,7 @@ import pytest
 from helpers import curves, weights
 
 import rlbench
-from rlbench.trial import training
-from rlbench.trial.assembly import make_q
+from rlbench.algos.table import OneStep
 
 TABLES = ["q_learning", "sarsa", "expected_sarsa", "double_q"]
 PROBE = "env=gym algo.gamma=0.9 eval.every=null eval.episodes=1"
@@ -186,15 +185,16 @@ def test_double_q_matches_the_textbook(train, monkeypatch):
     probes.Spy.steps.clear()
     tables, move = [], probes.Spy.move
 
-    def keep(specs, seeds, device):
-        tables.append(make_q(specs, seeds, device))
-        return tables[0]
+    def keep(self, setup, parts=OneStep.parts):
+        memory, q = parts(self, setup)
+        tables.append(q)
+        return memory, q
 
     def move_and_look(self, action):
         tables.append(tables[0].tables[0].copy())
         return move(self, action)
 
-    monkeypatch.setattr(training, "make_q", keep)
+    monkeypatch.setattr(OneStep, "parts", keep)
     monkeypatch.setattr(probes.Spy, "move", move_and_look)
     train(PROBE, "env.id=probes:Spy-v0 algo=double_q algo.alpha=0.3 budget.steps=600")
     coins = []

@@ -18,10 +18,9 @@ from helpers import config_of
 import rlbench
 from rlbench import streams, tracking
 from rlbench.core import cache
+from rlbench.envs.base import task_for
 from rlbench.execution import memory_limit, scheduling, workers
-from rlbench.study.tasks import task_for
-from rlbench.trial import assembly
-from rlbench.trial.spec import design
+from rlbench.trial.spec import specify
 
 PACKAGE = Path(rlbench.__file__).parent
 
@@ -49,22 +48,22 @@ def a_gpu(monkeypatch):
 
 
 def test_a_gpu_that_torch_cannot_use_is_not_chosen(a_gpu, monkeypatch):
-    assert design(config_of("env=cartpole algo=rainbow")).device == "cuda"
+    assert specify(config_of("env=cartpole algo=rainbow")).device == "cuda"
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert design(config_of("env=cartpole algo=rainbow")).device == "cpu"
+    assert specify(config_of("env=cartpole algo=rainbow")).device == "cpu"
 
 
 def test_bfloat16_needs_ampere(a_gpu, monkeypatch):
     line = "env=snake env.observation=board"
     for generation in (8, 7):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, g=generation: (g, 0))
-        assert assembly._is_mixed(config_of(line).algo, "cuda:0") == (generation == 8)
+        assert config_of(line).algo.is_mixed("cuda:0") == (generation == 8)
     with pytest.raises(rlbench.UserError, match="Ampere"):
-        design(config_of(f"{line} algo.mixed_precision=true"))
+        specify(config_of(f"{line} algo.mixed_precision=true"))
 
 
 def test_a_job_leaves_the_cuda_context_to_its_worker(a_gpu, monkeypatch):
-    monkeypatch.setattr("rlbench.q.torch_device.free_bytes", lambda gpu: os.getpid())
+    monkeypatch.setattr("rlbench.q.torch.device.free_bytes", lambda gpu: os.getpid())
     assert scheduling.Hardware.detect(1, {"cuda"}).gpu_bytes == {"cuda:0": os.getpid()}
     aside = scheduling.Hardware.detect(1, {"cuda"}, isolated=True).gpu_bytes
     assert aside["cuda:0"] != os.getpid()
@@ -107,7 +106,7 @@ def test_a_two_player_game_is_refused(train, game):
 
 def test_atari_ids_old_and_new_keep_their_own_limits(command):
     assert task_for(config_of("env=gym env.id=ALE/Pong-v5").env).max_steps == 27_000
-    code = "from helpers import *; from rlbench.study.tasks import task_for; " + (
+    code = "from helpers import *; from rlbench.envs.base import task_for; " + (
         "print(task_for(config_of('env=gym env.id=PongNoFrameskip-v4').env).max_steps)"
     )
     assert subprocess.check_output([sys.executable, "-c", code]) == b"108000\n"
@@ -122,8 +121,10 @@ def test_a_game_that_runs_out_of_time_is_no_failure():
     from rlbench.core.state import SUCCEEDED
     from rlbench.envs.task import Use
 
-    found = design(config_of("env=atari env.game=freeway env.frame_size=[36,36] env.frame_skip=60"))
-    envs = assembly.make_env_batch(found.encoding, found.actions, 1, 1, 1)
+    found = specify(
+        config_of("env=atari env.game=freeway env.frame_size=[36,36] env.frame_skip=60")
+    )
+    envs = found.env_batch(1, 1)
     env, envs.timesteps["active"] = found.task.make(envs, Use(found.encoding)), True
     env.reset(envs)
     while not envs.timesteps["ending"].any():
@@ -132,10 +133,8 @@ def test_a_game_that_runs_out_of_time_is_no_failure():
 
 
 def test_fire_is_pressed_at_the_start_only_on_request():
-    from rlbench.study.tasks import atari_game
-
     def loses_a_life_unaided(line):
-        game = atari_game(config_of(f"env=atari env.game=breakout {line}").env).open(1)
+        game = config_of(f"env=atari env.game=breakout {line}").env.cartridge().open(1)
         game.reset(seed=0)
         return min(game.step(np.zeros(1, int))[4]["lives"][0] for _ in range(100)) < 5
 

@@ -7,16 +7,30 @@ from hypothesis import strategies as st
 
 from rlbench.core import sum_tree
 from rlbench.core.jit import extent
-from rlbench.core.online import Rollout
 from rlbench.core.replay import PRIORITISED, ForeignReplay, HostStore, Replay, ReplayIndex
-from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, STEPS, TRIAL, TRUNCATED, Block, Shape, new_batch, new_env_batch, new_observations
+from rlbench.core.rollout import Rollout
+from rlbench.core.state import (
+    FAILED,
+    LIFE_LOST,
+    NEVER,
+    RUNNING,
+    STEPS,
+    TRIAL,
+    TRUNCATED,
+    Block,
+    Log,
+    Shape,
+    new_batch,
+    new_env_batch,
+    new_observations,
+)
 from rlbench.q.torch.device import DeviceStore
 
-LANES, GAMMA = 2, 0.5
+COPIES, GAMMA = 2, 0.5
 
 
 def block_of(features):
-    envs = new_env_batch(Shape(extent(1), LANES, features, 2, extent(1)), np.float32, np.float32)
+    envs = new_env_batch(Shape(extent(1), COPIES, features, 2, extent(1)), 1, np.float32, False)
     trials = np.zeros(1, TRIAL)
     trials[["gamma", "n_step", "running", "learning", "priority_exponent"]] = (
         GAMMA,
@@ -26,7 +40,7 @@ def block_of(features):
         1,
     )
     envs.timesteps["active"] = True
-    return Block(trials, envs, np.zeros((1, 1)))
+    return Block(trials, envs, Log.of(1))
 
 
 def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
@@ -44,20 +58,24 @@ def replay_of(block, capacity, stack, sampling, rows=64, on_device=False):
 
 
 def play(block, memory, endings, stack=1):
-    """Every frame and every action is a new number. Yields each lane's history after each step."""
+    """Every frame and every action is a new number. Yields each copy's history after each step."""
     envs = block.envs
     numbers = iter(range(1, 10**6))
-    histories = [[] for _ in range(LANES)]
-    stacks = [[next(numbers)] * stack for _ in range(LANES)]
+    histories = [[] for _ in range(COPIES)]
+    stacks = [[next(numbers)] * stack for _ in range(COPIES)]
     for row in endings:
         for e, ending in enumerate(row):
-            lane, after = envs.timesteps[0, e], [*stacks[e][1:], next(numbers)]
-            lane["action"], lane["shaped"], lane["ending"] = after[-1], after[-1] % 7, ending
-            lane["episode_step"] += 1
+            timestep, after = envs.timesteps[0, e], [*stacks[e][1:], next(numbers)]
+            timestep["action"], timestep["shaped"], timestep["ending"] = (
+                after[-1],
+                after[-1] % 7,
+                ending,
+            )
+            timestep["episode_step"] += 1
             envs.observations[0, e], envs.next_observations[0, e] = stacks[e], after
             histories[e].append((stacks[e], after[-1], after[-1] % 7, ending, after))
             stacks[e] = after if ending in (RUNNING, LIFE_LOST) else [next(numbers)] * stack
-        block.trials["counters"][0, STEPS] += LANES
+        block.trials["counters"][0, STEPS] += COPIES
         memory.add(block)
         envs.timesteps["episode_step"] *= np.isin(row, (RUNNING, LIFE_LOST))
         yield histories
@@ -82,7 +100,7 @@ def test_every_sample_is_a_true_recent_transition(
     block.trials["n_step"] = n_step
     replay = replay_of(block, capacity, stack, sampling, on_device=on_device)
     for histories in play(block, replay, endings, stack):
-        replay.draw(block)
+        replay.sample(block)
         places = {step[1]: (history, i) for history in histories for i, step in enumerate(history)}
         drawn = zip(
             replay.batch.samples[0],
@@ -96,7 +114,7 @@ def test_every_sample_is_a_true_recent_transition(
             window = window[
                 : next((n for n, step in enumerate(window, 1) if step[3] != RUNNING), n_step)
             ]
-            assert seen == history[i][0] and len(history) - i <= -(-capacity // LANES) + 1
+            assert seen == history[i][0] and len(history) - i <= -(-capacity // COPIES) + 1
             assert sample["reward"] == sum(GAMMA**n * step[2] for n, step in enumerate(window))
             if window[-1][3] in (FAILED, LIFE_LOST):
                 assert sample["discount"] == 0
@@ -108,7 +126,7 @@ def test_uniform_replay_draws_all_that_it_holds_equally():
     block = block_of(1)
     replay = replay_of(block, 20, 1, 0, rows=40_000)
     list(play(block, replay, [(RUNNING, FAILED)] * 50))
-    replay.draw(block)
+    replay.sample(block)
     counts = np.unique(replay.batch.samples["action"], return_counts=True)[1]
     assert len(counts) >= 20
     np.testing.assert_allclose(counts, counts.mean(), rtol=0.1)
@@ -120,10 +138,10 @@ def test_prioritised_replay_draws_by_error_and_corrects_for_it():
     replay = replay_of(block, 100, 1, PRIORITISED, rows=1000)
     list(play(block, replay, [(RUNNING, RUNNING)] * 2))
     samples = replay.batch.samples
-    replay.draw(block)
+    replay.sample(block)
     samples["error"] = 2 - samples["action"].astype(int)
-    replay.index.reprioritise(block, replay.batch)
-    replay.draw(block)
+    replay.replay_index.reprioritise(block, replay.batch)
+    replay.sample(block)
     actions, first, counts = np.unique(samples["action"], return_index=True, return_counts=True)
     assert actions.tolist() == [3, 4, 5, 6]
     np.testing.assert_allclose(counts, [100, 200, 300, 400], atol=2)
@@ -153,7 +171,7 @@ def test_lambda_returns_are_a_mixture_of_n_step_returns(endings, trace):
     rollout.batch.td_targets[0, :, 0] = (
         samples["reward"] + samples["discount"] * rollout.next_observations[0, :, 0]
     )
-    rollout.blend(block)
+    rollout.lambda_returns(block)
     for e, history in enumerate(histories):
         for i in range(len(history)):
             returns, rewards = [], 0
@@ -167,6 +185,6 @@ def test_lambda_returns_are_a_mixture_of_n_step_returns(endings, trace):
             shares = [(1 - trace) * trace**n for n in range(len(returns) - 1)] + [
                 trace ** (len(returns) - 1)
             ]
-            assert rollout.batch.td_targets[0, i * LANES + e, 0] == pytest.approx(
+            assert rollout.batch.td_targets[0, i * COPIES + e, 0] == pytest.approx(
                 np.dot(shares, returns), abs=1e-4
             )

@@ -15,15 +15,18 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from rlbench.core.state import ONLINE, TARGET, TRIAL, UPDATES, Block, new_batch
+from rlbench.algos.base import Layout
+from rlbench.algos.dqn import Replaying
+from rlbench.core.state import ONLINE, TARGET, TRIAL, UPDATES, Block, Log, new_batch
 from rlbench.envs.spaces import Encoding
 from rlbench.q.architecture import Architecture
 from rlbench.q.mlp.network import Mlp
+from rlbench.q.mlp.target_cache import TargetCache
 from rlbench.q.torch import network as torch_network
 from rlbench.q.torch import population as torch_population
 from rlbench.q.torch.population import Population
-from rlbench.trial import training
-from rlbench.trial.assembly import make_env_batch
+from rlbench.trial.checkpoint import weights_of
+from rlbench.trial.spec import make_env_batch
 
 
 def device_population(net, first):
@@ -58,9 +61,8 @@ def reference(net, first):
 
 
 def setting(net, rows, count=1):
-    envs = make_env_batch(
-        Encoding(spaces.Box(0, 1, net.inputs), False), net.actions, net.quantiles, count, 1
-    )
+    layout = Layout(Encoding(spaces.Box(0, 1, net.inputs), False), net.quantiles, net)
+    envs = make_env_batch(layout, net.actions, count, count, 1)
     trials = np.zeros(count, TRIAL)
     trials[["alpha", "adam_epsilon", "huber_delta", "max_gradient_norm", "learning"]] = (
         0.01,
@@ -69,7 +71,7 @@ def setting(net, rows, count=1):
         np.inf,
         True,
     )
-    return Block(trials, envs, np.zeros((count, 1))), new_batch(envs, rows)
+    return Block(trials, envs, Log.of(1)), new_batch(envs, rows)
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -120,7 +122,7 @@ def test_gradients_and_adam_steps_match_torch(kind, widths, rows, delta, clip):
         np.testing.assert_allclose(batch.next_online_values[0, ..., 0], values.detach(), atol=2e-5)
         np.testing.assert_allclose(batch.samples["error"][0], (taken - targets).detach(), atol=2e-5)
         assert block.trials["loss"][0] == pytest.approx(loss.item(), rel=1e-3, abs=1e-6)
-        for ours, theirs in zip(q.export(0).values(), model.parameters(), strict=True):
+        for ours, theirs in zip(weights_of(q, 0).values(), model.parameters(), strict=True):
             np.testing.assert_allclose(ours, theirs.detach().t(), atol=2e-5)
 
 
@@ -145,7 +147,9 @@ def test_only_the_chosen_trials_learn_and_sync(kind):
     np.testing.assert_array_equal([online[1], target[1]], [before[1], before[1]])
     q.values(block.envs.shape, observations, 4, TARGET, batch.next_values)
     q.values(block.envs.shape, observations, 4, ONLINE, batch.next_online_values)
-    assert (batch.next_online_values[0] != batch.next_values[0]).any() and not np.isfinite(block.trials["loss"][2])
+    assert (batch.next_online_values[0] != batch.next_values[0]).any() and not np.isfinite(
+        block.trials["loss"][2]
+    )
 
 
 PIXELS = Architecture(
@@ -195,7 +199,7 @@ def test_captured_code_stays_on_the_device_and_never_waits_for_it(net):
     results = [
         population.predict(population.unflatten(population.target), observations),
         population.learn(observations, lessons, targets, controls),
-        population.blend(controls[:, 0]),
+        population.approach(controls[:, 0]),
     ]
     assert [(r.device.type, r.dtype) for r in results] == [("meta", torch.float32)] * 3
     assert results[1].shape == (2, 6)
@@ -238,7 +242,8 @@ def test_each_member_of_a_population_has_its_own_settings(train):
 def test_the_other_vector_width_matches_torch_too(tmp_path):
     """This CPU has 8 or 16 floats in a register. LLVM can make code for either width on both."""
     code = (
-        "from rlbench.q import simd; simd.WIDTH = 24 - simd.WIDTH; import conftest, test_networks; "
+        "from rlbench.q.mlp import simd; simd.WIDTH = 24 - simd.WIDTH; "
+        "import conftest, test_networks; "
         "test_networks.test_gradients_and_adam_steps_match_torch('compiled')"
     )
     apart = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
@@ -253,9 +258,9 @@ def test_the_target_cache_changes_no_bit(train, monkeypatch, switch):
         f"env=cartpole {switch} budget.steps=6000 env.max_steps=30 algo.buffer_size=300 "
         "algo.train_every=2 algo.target_sync=700 eval.every=null eval.episodes=1"
     )
-    caches, with_memo = [], training.with_memo
-    monkeypatch.setattr(training, "with_memo", lambda *a: caches.append(with_memo(*a)) or caches[0])
+    caches, new = [], TargetCache.of
+    monkeypatch.setattr(TargetCache, "of", lambda *a: caches.append(new(*a)) or caches[-1])
     cached = train(line)
-    monkeypatch.setattr(training, "with_memo", lambda q, *_: q)
-    assert caches[0].cache.stamps.any()
+    monkeypatch.setattr(Replaying, "_repeats_samples", lambda *_: False)
+    assert caches[-1].stamps.any()
     np.testing.assert_array_equal(weights(cached), weights(train(line)))

@@ -64,7 +64,7 @@ def test_an_error_in_a_compiled_function_fails_its_trial_with_the_cause(train):
     with pytest.warns(rlbench.StudyWarning, match="IndexError: index 4 is out of bounds"):
         study = train(CARTPOLE, "reward.function=own:out_of_range,null")
     assert study.results["status"].tolist() == ["failed", "finished"]
-    assert "own.py" in (study.folder / "trials" / "000000.txt").read_text()
+    assert "own.py" in (study.folder / "errors" / "000000.txt").read_text()
 
 
 def test_an_own_network_learns_alone_or_stacked_and_is_loaded_only_by_name(train):

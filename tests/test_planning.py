@@ -1,15 +1,19 @@
+import functools
+
 import gymnasium
 import numpy as np
 import pytest
 from helpers import config_of
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlbench
+from rlbench.core.random import Purpose
 from rlbench.core.state import RUNNING, SUCCEEDED
 from rlbench.envs import planning
 from rlbench.envs.finite import OUTCOME, Model
-from rlbench.study.tasks import build_task
+from rlbench.trial.evaluation import evaluator_for
+from rlbench.trial.spec import specify
 
 PLANNERS = "algo=value_iteration,q_iteration,policy_iteration"
 
@@ -63,9 +67,9 @@ def test_a_loop_that_pays_for_ever_is_reported(train):
     assert set(study.results["status"]) == {"diverged"}
 
 
-def random_model(rng, states=6, actions=3):
-    outcomes = np.zeros((states, actions, 3), OUTCOME)
-    outcomes["probability"] = rng.dirichlet(np.ones(3), (states, actions))
+def random_model(rng, states=6, actions=3, branches=3):
+    outcomes = np.zeros((states, actions, branches), OUTCOME)
+    outcomes["probability"] = rng.dirichlet(np.ones(branches), (states, actions))
     outcomes["reward"], outcomes["state"] = (
         rng.normal(size=outcomes.shape),
         rng.integers(states, size=outcomes.shape),
@@ -88,18 +92,35 @@ def test_planners_satisfy_the_bellman_equation(seed, name):
     np.testing.assert_allclose(q, backup(model, q.max(axis=1), 0.9), atol=1e-9)
 
 
-@given(st.integers(0, 2**32), st.integers(1, 30), st.sampled_from([0.0, 0.3]))
-def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon):
+@functools.cache
+def an_exact_evaluator():
+    with evaluator_for(specify(config_of("env=taxi")), 1, Purpose.TEST) as evaluator:
+        return evaluator
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 2**32), st.integers(1, 60), st.sampled_from([0.0, 0.3]), st.integers(1, 2))
+def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon, branches):
     rng = np.random.default_rng(seed)
-    model = random_model(rng)
+    model = random_model(rng, branches=branches)
+    model.outcomes["illegal"] = rng.random(model.outcomes.shape) < 0.3
     actions = rng.integers(3, size=6)
-    values = np.zeros(6)
-    for _ in range(limit):
-        q = backup(model, values, 1)
-        values = (1 - epsilon) * q[np.arange(6), actions] + epsilon * q.mean(axis=1)
-    assert planning.evaluate(model, actions, limit, epsilon).reward == pytest.approx(
-        model.start_probabilities() @ values
-    )
+
+    def expected(pay, last=0.0):
+        paying, values = model._replace(outcomes=model.outcomes.copy()), np.full(6, last)
+        paying.outcomes["reward"] = pay
+        for _ in range(limit):
+            q = backup(paying, values, 1)
+            values = (1 - epsilon) * q[np.arange(6), actions] + epsilon * q.mean(axis=1)
+        return pytest.approx(model.start_probabilities() @ values, abs=1e-8)
+
+    exact = an_exact_evaluator()._replace(model=model, max_steps=limit, epsilon=epsilon)
+    exact.actions[:6] = actions
+    for _ in range(2):  # its scratch memory is left clean
+        exact.score_actions(score := exact.scores[0])
+        assert score["reward"] == expected(model.outcomes["reward"])
+        assert score["illegal_moves"] == expected(model.outcomes["illegal"])
+        assert (score["length"], score["truncated"]) == (expected(1), expected(0, last=1.0))
 
 
 @pytest.mark.parametrize(
@@ -113,6 +134,6 @@ def test_exact_evaluation_matches_backward_induction(seed, limit, epsilon):
     ],
 )
 def test_the_search_for_a_large_mazes_optimum_agrees_with_value_iteration(line, is_searched):
-    task = build_task(config_of(f"env=maze env.size=21 {line}").env)
+    task = config_of(f"env=maze env.size=21 {line}").env.task()
     expected = planning.optimal_return(task.model, task.max_steps) if is_searched else None
     assert planning._cheapest_way(task.model, task.max_steps) == expected

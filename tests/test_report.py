@@ -12,7 +12,7 @@ from helpers import curves
 from PIL import Image
 
 import rlbench
-from rlbench.analysis.curves import summarise
+from rlbench.analysis.curves import mean_curves
 from rlbench.store.folder import Folder
 
 NASTY = '=1+1<script>alert("x")</script>$\\frac$'
@@ -99,13 +99,13 @@ def test_a_browser_shows_the_report(sweep, tmp_path):
 
 
 def test_a_curve_is_the_mean_of_its_seeds(sweep):
-    trials = [(Folder.open(sweep), trial) for trial in range(10)]
+    trials = [(Folder.open(sweep), sweep.results[:10])]
     episodes = curves(sweep).query("trial < 10")
-    whole = summarise(trials, "episode", 100)["train/reward"]
+    whole = mean_curves(trials, "episode", 100)["train/reward"]
     by_episode = episodes.groupby("episode")["reward"]
     np.testing.assert_allclose(whole.mean, by_episode.mean())
     np.testing.assert_allclose(whole.margin, 2.262157 * by_episode.sem(), rtol=1e-6)
-    thinned = summarise(trials, "episode", 6)["train/reward"]
+    thinned = mean_curves(trials, "episode", 6)["train/reward"]
     np.testing.assert_allclose(thinned.mean, whole.mean.reshape(6, 10).mean(axis=1))
 
 

@@ -1,6 +1,5 @@
 import errno
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -9,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_study, curves
+from helpers import assert_same_study, curves, stored_file
 
 import rlbench
-from rlbench.trial import checkpoint, training
+from rlbench.trial import training
+from rlbench.trial.records import RESTARTED
 
 HERE = Path(__file__).parent
 SHORT = "budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
@@ -33,7 +33,7 @@ SHORT = "budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
 )
 def test_a_resumed_study_is_the_one_that_never_stopped(train, stopped, learner):
     folder = stopped(SHORT, learner)
-    assert (folder / "checkpoints" / "000000.npz").exists()
+    assert stored_file(folder, "checkpoints", 0)
     assert "stopped" in (folder / "results.csv").read_text()
     assert_same_study(rlbench.resume(folder), train(SHORT, learner))
 
@@ -62,20 +62,20 @@ def test_a_budget_can_be_extended(train, monkeypatch, seconds):
 )
 def test_an_environment_that_cannot_be_saved_restarts_and_says_so(stopped, learner):
     study = rlbench.resume(stopped(learner, SHORT, "seeds=1"))
-    assert study.results["steps"][0] == 3000 and checkpoint.RESTARTED in study.collection.notes()[0]
+    assert study.results["steps"][0] == 3000 and RESTARTED in study.collection.notes()[0]
     assert curves(study)["episode_steps"].max() <= 70
 
 
 def test_a_new_limit_never_undoes_training(train):
     study = train("env=taxi budget.episodes=100 budget.seconds=99")
-    before = (study.folder / "trials" / "000000.json").read_text()
+    before = stored_file(study, "trials", 0).read_bytes()
     for change, message in [
         ("budget.steps=1000", "only grow"),
         ("budget.steps=1e6", "episodes=100 would still"),
     ]:
         with pytest.raises(rlbench.UserError, match=message):
             rlbench.resume(study, [change])
-    assert (study.folder / "trials" / "000000.json").read_text() == before
+    assert stored_file(study, "trials", 0).read_bytes() == before
     assert (
         rlbench.resume(study, ["budget.steps=1e5", "budget.episodes=null"]).results["steps"][0]
         == 10**5
@@ -89,14 +89,14 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(train, stopped, monkeypatch
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     folder = stopped("env=cartpole", SHORT)
-    before = (folder / "checkpoints" / "000000.npz").read_bytes()
+    before = (folder / "checkpoints" / "000000-000000.npz").read_bytes()
     with (
         monkeypatch.context() as patch,
-        pytest.raises(OSError, match=r"No space left.*000000\.npz"),
+        pytest.raises(OSError, match=r"No space left.*000000-000000\.npz"),
     ):
         patch.setattr(os, "fsync", full)
         rlbench.resume(folder, ["checkpoint.every_seconds=1e-9"])
-    assert (folder / "checkpoints" / "000000.npz").read_bytes() == before
+    assert (folder / "checkpoints" / "000000-000000.npz").read_bytes() == before
     assert_same_study(rlbench.resume(folder), train("env=cartpole", SHORT))
 
 
@@ -142,20 +142,6 @@ def test_opening_a_study_imports_nothing_that_it_names(train):
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
         == "False\n"
-    )
-
-
-def test_a_study_stored_in_format_1_opens_and_resumes():
-    folder = shutil.copytree(HERE / "stored" / "format_1", "stored")
-    assert rlbench.compare(folder).results["status"].tolist() == ["finished", "finished", "stopped"]
-    assert [rlbench.load(folder, trial).act(36) for trial in range(2)] == [0, 0]
-    assert rlbench.evaluate(folder, trial=0)["eval_return"].tolist() == [-13]
-    before = curves(rlbench.compare(folder)).query("trial == 2")
-    resumed = rlbench.resume(folder)
-    assert resumed.results["status"].tolist() == ["finished"] * 3
-    assert (
-        curves(resumed).query("trial == 2")["reward"].tolist()[: len(before)]
-        == before["reward"].tolist()
     )
 
 

@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_study, curves, wait_for, weights
+from helpers import assert_same_study, curves, stored_file, wait_for, weights
 
 import rlbench
+from rlbench.execution import scheduling
 from rlbench.store.folder import Folder
+from rlbench.store.tables import SCHEMAS
 from rlbench.trial import training
 
 SHORT = "env=cartpole budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
@@ -23,7 +25,7 @@ COMMAND = [sys.executable, "-m", "rlbench", "train", "mlflow.enabled=false", "ou
 
 
 def contents(study):
-    parts = ("configs", "trials", "curves", "tests", "policies")
+    parts = ("configs", "trials", "curves", "tests", "summaries", "policies")
     files = (file for part in parts for file in Path(study, part).iterdir())
     return {file.relative_to(study): file.read_bytes() for file in files}
 
@@ -31,7 +33,7 @@ def contents(study):
 def test_finished_results_stand_until_an_extension_has_ended(train, stopping, capsys):
     study = train(SHORT)
     before, table = contents(study), (study.folder / "results.csv").read_text()
-    with stopping(after_tests=7), pytest.raises(rlbench.Interrupted) as raised:
+    with stopping(after_evaluations=7), pytest.raises(rlbench.Interrupted) as raised:
         rlbench.resume(study, ["budget.steps=5000"])
     said = capsys.readouterr().err
     assert "algo.alpha_schedule reaches" in said and "after 3,000 steps" in said
@@ -64,7 +66,7 @@ def test_the_printed_way_back_leads_back(train, capsys, line, larger):
 
 def test_a_refused_resume_changes_nothing(train):
     study = train(SHORT)
-    Folder.open(study).file("policies", 0).unlink()
+    stored_file(study, "policies", 0).unlink()
     before = contents(study)
     with pytest.raises(rlbench.UserError, match="only grow"):
         rlbench.resume(study, ["budget.steps=10"])
@@ -73,7 +75,7 @@ def test_a_refused_resume_changes_nothing(train):
 
 def test_a_plain_resume_goes_on_with_a_stopped_extension(train, stopping):
     study = train(SHORT)
-    with stopping(after_tests=2), pytest.raises(rlbench.Interrupted):
+    with stopping(after_evaluations=2), pytest.raises(rlbench.Interrupted):
         rlbench.resume(study, ["budget.steps=5000"])
     assert_same_study(rlbench.resume(study), rlbench.resume(train(SHORT), ["budget.steps=5000"]))
 
@@ -106,8 +108,9 @@ def test_a_crash_while_budgets_change_places_mixes_nothing(train, monkeypatch, r
 
 def test_trials_with_and_without_a_checkpoint_are_extended_alike(train, monkeypatch):
     monkeypatch.setattr(training, "_WORTH_KEEPING_SECONDS", -1)
+    monkeypatch.setattr(scheduling, "_JOB_TRIALS", 1)
     study = train("env=taxi budget.steps=2000 seeds=2")
-    (study.folder / "checkpoints" / "000001.npz").unlink()
+    stored_file(study, "checkpoints", 1).unlink()
     steps = curves(rlbench.resume(study, ["budget.steps=3000"]), "tests").groupby("trial")["step"]
     assert steps.get_group(0).tolist() == steps.get_group(1).tolist()
 
@@ -172,21 +175,28 @@ def test_a_change_of_library_is_noted_in_the_results(stopped):
     assert "numpy" in pd.read_csv(folder.path / "results.csv")["note"][1]
 
 
-@pytest.mark.parametrize("garbage", [b"", bytes(300)], ids=["empty", "zeros"])
-@pytest.mark.parametrize("kind", ["trials", "curves", "tests", "configs", "policies"])
-def test_resuming_redoes_what_a_power_cut_damaged(train, kind, garbage):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: bytes(len(b)), lambda b: b[:30] + bytes(40) + b[70:]],
+    ids=["empty", "zeros", "a hole"],
+)
+@pytest.mark.parametrize("kind", [*SCHEMAS, "configs"])
+def test_resuming_redoes_what_a_power_cut_damaged(train, kind, damage):
     study, whole = (train(SHORT, "algo.gamma=0.5,0.9") for _ in range(2))
-    Folder.open(study).file(kind, 1).write_bytes(garbage)
-    if kind in ("policies", "curves"):
-        with pytest.raises(rlbench.UserError, match=r"000001.* is damaged.*rlbench resume"):
-            weights(study, 1), Folder.open(study).table("curves", 1)
+    file = (
+        study.folder / "configs/000001.yaml" if kind == "configs" else stored_file(study, kind, 1)
+    )
+    file.write_bytes(damage(sound := file.read_bytes()))
+    if kind == "policies":
+        with pytest.raises(rlbench.UserError, match=rf"{file.name} is damaged.*rlbench resume"):
+            weights(study, 1)
     assert_same_study(rlbench.resume(study), whole)
-    assert Folder.open(study).intact_config(1)["algo"] == Folder.open(whole).config(1)["algo"]
+    assert kind != "configs" or file.read_bytes() == sound
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:900] + bytes(900) + b[1800:]])
 def test_a_damaged_checkpoint_means_training_that_trial_afresh(train, stopped, damage):
-    file = stopped(SHORT) / "checkpoints" / "000000.npz"
+    file = stopped(SHORT) / "checkpoints" / "000000-000000.npz"
     file.write_bytes(damage(file.read_bytes()))
     assert_same_study(rlbench.resume(file.parent.parent), train(SHORT))
 
@@ -196,7 +206,7 @@ def test_results_are_on_disk_before_their_checkpoint_goes(stopped, monkeypatch):
 
     def record(descriptor):
         fsync(descriptor)
-        if (folder / "checkpoints" / "000000.npz").exists():
+        if (folder / "checkpoints" / "000000-000000.npz").exists():
             synced.append(os.fstat(descriptor).st_ino)
 
     monkeypatch.setattr(os, "fsync", record)
@@ -209,9 +219,9 @@ def test_results_are_on_disk_before_their_checkpoint_goes(stopped, monkeypatch):
 def test_stored_files_are_plain_json_and_counts_are_whole(stopped):
     folder = stopped(SHORT)
     assert ",2000," in (folder / "results.csv").read_text()
-    raw = (folder / "policies" / "000000.safetensors").read_bytes()
-    header = json.loads(raw[8 : 8 + int.from_bytes(raw[:8], "little")])
-    json.loads(header["__metadata__"]["rlbench"], parse_constant=pytest.fail)
+    json.loads(
+        curves(rlbench.compare(folder), "policies")["description"][0], parse_constant=pytest.fail
+    )
 
 
 WAITING = (
@@ -224,7 +234,7 @@ def test_a_hangup_signal_saves():
     process = subprocess.Popen(COMMAND + WAITING, stdin=subprocess.DEVNULL)
     wait_for(Path("waiting").exists)
     process.send_signal(signal.SIGHUP)
-    assert process.wait(60) == 129 and Path("s/checkpoints/000000.npz").exists()
+    assert process.wait(60) == 129 and Path("s/checkpoints/000000-000000.npz").exists()
 
 
 def test_training_outlives_its_terminal():
@@ -233,7 +243,7 @@ def test_training_outlives_its_terminal():
     os.close(line)
     wait_for(Path("waiting").exists)
     os.close(terminal)
-    wait_for(Path("s/checkpoints/000000.npz").exists)
+    wait_for(Path("s/checkpoints/000000-000000.npz").exists)
     Path("go").touch()
     assert process.wait(120) == 0 and Path("s/report.html").exists()
 

@@ -3,11 +3,11 @@ import dataclasses
 import pytest
 
 import rlbench
+from rlbench.algos import network
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
 from rlbench.execution.scheduling import Hardware, schedule
 from rlbench.study.creation import specify_trials
-from rlbench.trial import spec as design
 
 GB = 10**9
 ROOMY = Hardware(4, 1000 * GB, {})
@@ -23,7 +23,7 @@ def sizes(wave):
 
 @pytest.fixture
 def two_gpus(monkeypatch):
-    monkeypatch.setattr(design, "gpus", lambda: ["cuda:0", "cuda:1"])
+    monkeypatch.setattr(network, "gpus", lambda: ["cuda:0", "cuda:1"])
     return Hardware(8, 1000 * GB, {"cuda:0": 10 * GB, "cuda:1": 10 * GB})
 
 
@@ -49,7 +49,9 @@ def test_a_population_is_split_to_fit_the_memory():
 def test_compute_threads_total_at_most_the_workers(line):
     (wave,) = schedule(trials(f"{line} device=cpu"), ROOMY)
     job = wave.jobs[0]
-    assert wave.workers * (job.trials[0].spec.config.threads + job.spare_threads) == ROOMY.cores
+    assert (
+        wave.workers * (job.trials[0].spec.config.threads + job.place.spare_threads) == ROOMY.cores
+    )
 
 
 def test_auto_picks_by_the_configuration_alone(two_gpus):
@@ -62,22 +64,22 @@ def test_auto_picks_by_the_configuration_alone(two_gpus):
 
 def test_populations_spread_over_gpus(two_gpus):
     (wave,) = schedule(trials("env=cartpole device=cuda seeds=100"), two_gpus)
-    assert [(len(j.trials), j.device, j.store_device) for j in wave.jobs] == [
+    assert [(len(j.trials), j.place.device, j.place.store_device) for j in wave.jobs] == [
         (50, "cuda:0", "cuda:0"),
         (50, "cuda:1", "cuda:1"),
     ]
     (wave,) = schedule(trials("env=cartpole device=cuda:1 seeds=100"), two_gpus)
-    assert [job.device for job in wave.jobs] == ["cuda:1"]
+    assert [job.place.device for job in wave.jobs] == ["cuda:1"]
 
 
 def test_a_busy_gpu_is_left_alone(two_gpus):
     busy = dataclasses.replace(two_gpus, gpu_bytes={"cuda:0": GB // 1000, "cuda:1": 80 * GB})
     (wave,) = schedule(trials("env=cartpole device=cuda seeds=10"), busy)
-    assert [job.device for job in wave.jobs] == ["cuda:1"]
+    assert [job.place.device for job in wave.jobs] == ["cuda:1"]
 
 
 def test_a_replay_too_large_for_the_gpu_stays_on_the_host(two_gpus):
     (wave,) = schedule(trials("env=mspacman device=cuda algo.buffer_size=2e6"), two_gpus)
-    assert wave.jobs[0].store_device == "cpu"
+    assert wave.jobs[0].place.store_device == "cpu"
     with pytest.raises(rlbench.UserError, match="GPU memory"):
         schedule(trials("env=cartpole device=cuda algo.hidden=[30000,30000]"), two_gpus)

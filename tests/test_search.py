@@ -3,17 +3,19 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_same_study, config_of
 
 import rlbench
+from rlbench.analysis.search import FinalEvaluation
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.search import read_request
 from rlbench.config.sweep import expand
 from rlbench.report import page
-from rlbench.report.search import FinalTest
 from rlbench.store.folder import Folder
+from rlbench.store.tables import no_records, result_table
 from rlbench.study import proposing, searching
 from rlbench.trial import training
 
@@ -49,12 +51,12 @@ def test_a_stopped_or_extended_search_goes_the_way_that_it_would_have(tune, monk
     whole = tune(TAXI, "tune.candidates=24")
     conclude = training.Training._conclude
 
-    def stop_in_the_second_batch(self):
-        if self.trials[0].number == 21:
+    def stop_in_the_second_batch(self, poll):
+        if 21 in self.numbers:
             os.kill(os.getpid(), signal.SIGTERM)
             while True:
-                self.board.poll()
-        conclude(self)
+                poll()
+        conclude(self, poll)
 
     with monkeypatch.context() as patch, pytest.raises(rlbench.Interrupted) as raised:
         patch.setattr(training.Training, "_conclude", stop_in_the_second_batch)
@@ -184,7 +186,11 @@ def test_a_searched_duration_counts_steps_and_an_idle_key_leaves_the_default_spa
 
 def test_one_crash_of_the_starting_settings_does_not_make_a_loser_the_winner(tune):
     test = Folder.open(tune(TAXI, "tune.candidates=1 tune.final_seeds=20").winner)
-    for trial in range(20):
-        test.write_result(trial, test.result(trial) | {"eval_return": -500.0 - trial})
-    test.write_result(20, {"status": "failed", "error": "a passing fault"})
-    assert FinalTest(test).is_worse
+    scores = {
+        "trial": range(20),
+        "status": ["finished"] * 20,
+        "eval_return": -500.0 - np.arange(20),
+    }
+    test.blocks.write(no_records() | {"trials": result_table(scores)})
+    test.blocks.set_status("failed", {20: "a passing fault"})
+    assert FinalEvaluation(test).is_worse

@@ -11,7 +11,7 @@ import rlbench
 from rlbench.config import schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
-from rlbench.config.validation import flatten, show
+from rlbench.config.trees import flatten, show
 
 MAZE_FILE = "#####\n#S$H#\n#.#.#\n#..G#\n#####\n"
 NETWORK = "budget.steps=1500 algo.hidden=[8] algo.batch_size=8 eval.episodes=4"
@@ -24,7 +24,7 @@ OBJECTS = (
     "env=mspacman algo=hra algo.envs=1 budget.steps=300 eval.every=null eval.episodes=1 "
     "env.max_steps=150"
 )
-LEARNING = "algo reward budget eval seed seeds terms"
+LEARNING = "algo reward budget curves eval seed seeds terms"
 CONTEXTS = {  # and the sections to walk in each
     "env=taxi budget.episodes=60": f"env backend {LEARNING}",
     "env=cliff algo=sarsa budget.episodes=30 algo.epsilon.kind=constant": "env algo",
@@ -54,6 +54,7 @@ CONTEXTS = {  # and the sections to walk in each
 }
 OTHERS = {  # where there is no obvious other value, or where a limit must be one that is reached
     "rule": ["mean", "own"],
+    "whole_episodes": [1],
     "kind": ["constant", "linear"],
     "unit": ["updates", "episodes"],
     "eval.unit": ["episodes"],

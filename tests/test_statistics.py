@@ -94,8 +94,7 @@ EQUALS = {  # in each, the key's values have the same true mean
 
 
 @pytest.mark.parametrize("case", EQUALS)
-def test_verdicts_on_equals_are_seldom_wrong(case, monkeypatch):
-    monkeypatch.setattr(statistics, "mean_interval", statistics.student)  # quicker; plays no part
+def test_verdicts_on_equals_are_seldom_wrong(case):
     rng = np.random.default_rng(0)
     rankings = [ranking(EQUALS[case](rng), worst_return=-100) for _ in range(300)]
     assert np.mean(["key matters" in effect(found) for found in rankings]) <= 0.07
@@ -103,8 +102,7 @@ def test_verdicts_on_equals_are_seldom_wrong(case, monkeypatch):
         assert np.mean([found.winner is not None for found in rankings]) <= 0.07
 
 
-def test_survival_never_makes_a_value_the_better_one(monkeypatch):
-    monkeypatch.setattr(statistics, "mean_interval", statistics.student)
+def test_survival_never_makes_a_value_the_better_one():
     rng = np.random.default_rng(0)
     rankings = [ranking(worst_are_lost(rng)) for _ in range(200)]
     assert np.mean(["matters: 1 scores" in effect(r) or r.winner == 1 for r in rankings]) < 0.02
@@ -119,8 +117,7 @@ def test_a_value_that_diverges_in_its_bad_combinations_is_not_the_better_one():
 
 
 @pytest.mark.parametrize("trouble", [lambda rng, s: s, lambda rng, s: losing(rng, s, [[0.1], [0]])])
-def test_real_differences_are_still_found(trouble, monkeypatch):
-    monkeypatch.setattr(statistics, "mean_interval", statistics.student)
+def test_real_differences_are_still_found(trouble):
     rng = np.random.default_rng(0)
     rankings = [ranking(trouble(rng, rng.normal([[0], [1]], 1, (2, 30)))) for _ in range(100)]
     assert np.mean([found.winner == 1 for found in rankings]) > 0.9
@@ -183,7 +180,9 @@ def test_differences_match_scipy():
     low, high = interval([*first, *first * np.nan], [*first * np.nan, *second], 1)
     error = (first.mean() - second.mean()) / stats.ttest_ind(first, second, equal_var=False)[0]
     assert (high - low) / 2 == pytest.approx(stats.t.ppf(0.975, 11) * error)
-    assert statistics.interquartile_mean(first) == pytest.approx(stats.trim_mean(first, 0.25))
+    assert statistics.interquartile_means(first[None])[0] == pytest.approx(
+        stats.trim_mean(first, 0.25)
+    )
     exact = stats.binomtest(2, 30, alternative="less").proportion_ci()
     assert statistics.highest_rate(2, 30) == pytest.approx(exact.high)
 
@@ -232,3 +231,19 @@ def test_a_verdict_follows_its_rule(rule, interval, seeds, expected):
 def test_a_lone_configurations_verdict_counts_its_seeds(train):
     found = train("env=cliff budget.episodes=20 seeds=10").collection.rankings[0]
     assert verdict(found)[0].startswith("Over 10 seeds,")
+
+
+@pytest.mark.parametrize("count", [10, 31, 400])
+def test_bootstrap_intervals_match_scipys(count):
+    rows = np.random.default_rng(count).exponential(size=(3, count))
+    reach = np.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1)
+    padded = np.pad(rows, ((0, 0), (2, 0)), constant_values=np.nan)
+    for row, (_, *ends) in zip(rows, statistics.mean_intervals(padded).T, strict=True):
+        theirs = stats.bootstrap(
+            (np.sort(row),),
+            np.mean,
+            n_resamples=statistics.RESAMPLES,
+            confidence_level=2 * stats.norm.cdf(reach) - 1,
+            rng=np.random.default_rng(0),
+        )
+        np.testing.assert_allclose(ends, theirs.confidence_interval, rtol=1e-3)

@@ -9,6 +9,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -196,7 +197,7 @@ def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
 def test_a_retried_trial_counts_in_its_configurations_score():
     study = rlbench.train([*QUICK, "seeds=2"])
     folder = Folder.open(study)
-    folder.write_result(1, {"status": "failed", "error": "a passing fault"})
+    folder.blocks.set_status("failed", {1: "a passing fault"})
     rlbench.log(study, ["mlflow.uri=other.db"])
     rlbench.resume(study, ["mlflow.uri=other.db"])
     (run,) = runs_in("other.db")[1]
@@ -216,12 +217,15 @@ def test_a_signal_saves_and_marks_the_run_as_killed(signal):
     process = subprocess.Popen(
         [sys.executable, "-m", "rlbench", *words], stderr=subprocess.PIPE, text=True
     )
-    while process.poll() is None and not list(Path("my study").glob("trials/*.json")):
+    while process.poll() is None and not list(Path("my study").glob("trials/0*")):
         time.sleep(0.1)
     (writer,) = psutil.Process(process.pid).children()
     process.send_signal(signal)
     assert f"rlbench resume '{Path.cwd() / 'my study'}'" in process.communicate()[1]
-    assert process.returncode == 128 + signal and Path("my study/checkpoints/000000.npz").exists()
+    assert (
+        process.returncode == 128 + signal
+        and Path("my study/checkpoints/000000-000000.npz").exists()
+    )
     while writer.is_running() and writer.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.1)
     assert [run.info.status for run in runs_in()[1]] == ["KILLED"]
@@ -260,6 +264,39 @@ def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp
     assert {run.info.run_name for run in runs} == {"s", "t", "u"}
     assert len(runs) == 3 and lengths == {"moved/s": 60, "moved/t": 80, "moved/u": 50}
     assert all(client.list_artifacts(run.info.run_id) for run in runs)
+
+
+def test_curves_arrive_while_later_seeds_have_yet_to_start(train):
+    study = train(*QUICK, "seeds=9")
+    folder, uri = Folder.open(study), tracking.resolve_uri(None)
+    live, seen = writer.Writer(folder, uri, "rlbench"), []
+    results = folder.results()
+    for finished in (2, 3, 5):
+        so_far = results.copy()
+        so_far.loc[finished:, ["status", "steps", "episodes"]] = "stopped", np.nan, np.nan
+        with mock.patch.object(Folder, "results", return_value=so_far):
+            live.log_live([0])
+        client, (preview, _) = runs_in()
+        seen.append((preview.info.run_name, history(client, preview, "train/reward")))
+    assert [name for name, _ in seen] == [f"preview, {n} of 9 seeds" for n in (2, 2, 5)]
+    live.finish()
+    client, (run,) = runs_in()
+    for points, count in ((seen[-1][1], 5), (history(client, run, "train/reward"), 9)):
+        expected = curves(study).query(f"trial < {count}").groupby("episode")["reward"].mean()
+        np.testing.assert_allclose(points, list(expected.items()))
+
+
+def test_a_very_large_sweep_gets_runs_for_its_best_configurations(monkeypatch):
+    study = rlbench.train([*QUICK, "algo.alpha=0.01,0.9,0.5", "mlflow.enabled=false"])
+    monkeypatch.setattr(writer, "_MOST_RUNS", 2)
+    start = {
+        "folder": str(study.folder),
+        "uri": tracking.resolve_uri(None),
+        "experiment": "rlbench",
+    }
+    assert writer._serve(start, iter([[0], [1], [2]])) is None
+    logged = {run.data.params.get("algo.alpha") for run in runs_in()[1]}
+    assert logged == {None, *map(str, study.ranking["algo.alpha"][:2])}
 
 
 def test_logging_goes_on_after_passing_failures(monkeypatch):

@@ -112,13 +112,16 @@ class Network(Learner):
         weights = [spec.net.initial_weights(seeds(seed, Purpose.WEIGHTS)) for seed in setup.seeds]
         if spec.backend == "compiled":
             return Mlp.of(spec.net, weights, self.batch_size, has_target)
-        from rlbench.q.torch.device import has_bfloat16
         from rlbench.q.torch.population import Population
 
-        is_mixed = self.mixed_precision is True or (
-            self.mixed_precision == "auto" and setup.device != "cpu" and has_bfloat16(setup.device)
-        )
-        return Population(spec.net, weights, has_target, setup.device, is_mixed)
+        return Population(spec.net, weights, has_target, setup.device, self.is_mixed(setup.device))
+
+    def is_mixed(self, device: str) -> bool:
+        if self.mixed_precision != "auto" or device == "cpu":
+            return self.mixed_precision is True
+        from rlbench.q.torch.device import has_bfloat16
+
+        return has_bfloat16(device)
 
     @classmethod
     def q_from(cls, weights: Sequence[Weights], layout: Layout) -> QFunction:

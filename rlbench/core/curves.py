@@ -16,7 +16,7 @@ def log_episode(log: Log, trial: Record, timestep: Record) -> None:
     loss = trial.loss_sum / trial.loss_count  # NaN before learning starts
     _add(sums, 1, timestep.score, timestep.shaped_score, timestep.episode_step, loss, trial.epsilon)
     trial.loss_sum, trial.loss_count = 0.0, 0
-    if episode <= trial.whole_episodes or sums.count * _BIN_SHARE >= episode:
+    if episode <= trial.whole_episodes or sums.count >= max(2, episode // _BIN_SHARE):
         _close(sums, trial.number, next_point(log))
 
 

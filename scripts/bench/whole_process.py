@@ -80,8 +80,8 @@ def python_api(only: str) -> None:
         name = "Composing and checking one of 1,000 configurations"
         timed(name, lambda: expand(THOUSAND.split(), Catalogue()), 1000)
 
-        def save(*args: object) -> None:
-            timed("A checkpoint of 2,000,000 CartPole transitions", lambda: theirs(*args))
+        def save(*args: object) -> object:
+            return timed("A checkpoint of 2,000,000 CartPole transitions", lambda: theirs(*args))
 
         theirs, checkpoint.save = checkpoint.save, save
         big = "budget.steps=2e6 algo.buffer_size=2e6 checkpoint.every_seconds=1e6"
