@@ -115,9 +115,9 @@ def evaluate(
 ) -> "pd.DataFrame":
     """Evaluates stored policies on new episodes. Overrides may set `eval.*`, `env.*` and `seed`."""
     from rlbench.store.folder import Folder
-    from rlbench.study.retest import retest
+    from rlbench.study.reevaluation import reevaluate
 
-    return retest(Folder.open(folder), _words(overrides), trial)
+    return reevaluate(Folder.open(folder), _words(overrides), trial)
 
 
 def play(

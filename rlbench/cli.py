@@ -106,13 +106,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "finish a stopped study or search",
         "such as budget.steps=2e6 or workers=4",
     ).add_argument("--force", action="store_true", help="go on though your code has changed")
-    retest = command(
+    reevaluate = command(
         "eval",
         _evaluate,
         "evaluate trained policies",
         "such as eval.episodes=1000, or env.slip=0.2",
     )
-    retest.add_argument("--trial", type=int, help="only this trial")
+    reevaluate.add_argument("--trial", type=int, help="only this trial")
     play = command("play", _play, "record a policy as a GIF or MP4")
     play.add_argument("folder", metavar="DIR")
     play.add_argument(
@@ -217,7 +217,7 @@ def _show(study: Study) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from rlbench.analysis.collection import Retested
+    from rlbench.analysis.collection import Reevaluated
     from rlbench.config.overrides import read_changes
     from rlbench.report.console import print_rankings, print_scores
     from rlbench.store.folder import Folder
@@ -226,7 +226,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     print_scores(results)
     if len(results) > 1:
         changes = read_changes(options.overrides, ("eval", "env", "seed"), "eval")
-        print_rankings(Retested([Folder.open(options.folder)], results, changes))
+        print_rankings(Reevaluated([Folder.open(options.folder)], results, changes))
 
 
 def _play(options: argparse.Namespace) -> None:

@@ -41,8 +41,9 @@ def assert_same_study(first, second):
 
 def stored_file(study, kind, trial):
     """The file of this kind that holds the trial."""
-    [name] = names_in(Path(study, kind), np.array([trial]))
-    return next(Path(study, kind).glob(f"{name}.*"))
+    suffix = "npz" if kind == "checkpoints" else "parquet"
+    [name] = names_in(Path(study, kind), np.array([trial]), suffix)
+    return Path(study, kind, f"{name}.{suffix}")
 
 
 def schema_keys(annotation, prefix):

@@ -77,7 +77,7 @@ def test_only_settings_that_fix_a_shape_split_a_block():
 
 @pytest.mark.parametrize("learner", ["env=taxi", "env=cartpole backend=torch algo.buffer_size=700"])
 def test_a_stopped_block_resumes_in_other_blocks(train, stopped, monkeypatch, block_sizes, learner):
-    line = f"{learner} budget.steps=1500 eval.every=700 eval.interim_episodes=2 seeds=3"
+    line = f"{learner} budget.steps=1500 eval.every=700 seeds=3"
     folder = stopped(line)
     assert block_sizes == [3]
     monkeypatch.setattr(scheduling, "_CPU_POPULATION_BYTES", 1)
@@ -131,6 +131,15 @@ def test_summaries_give_the_means_of_the_whole_curves(train, budget, axis):
     assert 50 < len(found.x) <= 100 and len(curves(study, "summaries")) <= 3 * (256 + 20)
     np.testing.assert_allclose(found.mean, by_seed.mean(axis=1))
     np.testing.assert_allclose(found.margin, 4.302653 * by_seed.sem(axis=1), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("end", [20, 1000])
+def test_a_stopped_seed_ends_the_curve_where_every_seed_counts(train, end):
+    study = train("env=taxi budget.episodes=9000 seeds=2")
+    results = study.results.assign(status=["finished", "stopped"], episodes=[9000, end])
+    found = mean_curves([(Folder.open(study), results)], "episode", 100).get("train/reward")
+    rewards = curves(study).groupby("episode")["reward"].mean()[: end // 64 * 64].to_numpy()
+    np.testing.assert_allclose(found.mean if found else [], rewards.reshape(-1, 64).mean(axis=1))
 
 
 def test_a_learner_and_an_environment_each_take_one_module_and_one_yaml_file(tmp_path):

@@ -69,3 +69,13 @@ def test_checkpoints_go_on_to_what_the_same_study_gives_today():
     )
     for kind in ("curves", "tests", "policies"):
         pd.testing.assert_frame_equal(curves(resumed, kind), curves(fresh, kind))
+
+
+def test_a_stale_view_or_an_interrupted_upgrade_loses_nothing(monkeypatch):
+    stale, rename = Folder.open(shutil.copytree(STORED / "format_1", "stored")), Path.rename
+    before = stale.results()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "rename", lambda a, b: 1 / 0 if a.name == "tests" else rename(a, b))
+        Folder.open("stored").upgrade()
+    stale.upgrade()
+    pd.testing.assert_frame_equal(stale.results(), before)

@@ -94,7 +94,7 @@ def test_planners_satisfy_the_bellman_equation(seed, name):
 
 @functools.cache
 def an_exact_evaluator():
-    with evaluator_for(specify(config_of("env=taxi")), 1, Purpose.TEST) as evaluator:
+    with evaluator_for(specify(config_of("env=taxi")), 1, Purpose.FINAL) as evaluator:
         return evaluator
 
 

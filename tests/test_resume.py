@@ -92,7 +92,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(train, stopped, monkeypatch
     before = (folder / "checkpoints" / "000000-000000.npz").read_bytes()
     with (
         monkeypatch.context() as patch,
-        pytest.raises(OSError, match=r"No space left.*000000-000000\.npz"),
+        pytest.raises(OSError, match=r"No space left.*000000-000000"),
     ):
         patch.setattr(os, "fsync", full)
         rlbench.resume(folder, ["checkpoint.every_seconds=1e-9"])

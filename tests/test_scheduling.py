@@ -83,3 +83,10 @@ def test_a_replay_too_large_for_the_gpu_stays_on_the_host(two_gpus):
     assert wave.jobs[0].place.store_device == "cpu"
     with pytest.raises(rlbench.UserError, match="GPU memory"):
         schedule(trials("env=cartpole device=cuda algo.hidden=[30000,30000]"), two_gpus)
+
+
+def test_jobs_shrink_toward_the_end_and_a_planner_runs_once_for_all_its_seeds():
+    (wave,) = schedule(trials("env=taxi budget.steps=1e4 seeds=20000"), ROOMY)
+    assert sum(sizes(wave)) == 20000 and sizes(wave)[0] > 10 * sizes(wave)[-2] > 100
+    (wave,) = schedule(trials("env=maze algo=q_iteration algo.gamma=0.5,0.9,1 seeds=30"), ROOMY)
+    assert [[len(block) for block in job.blocks] for job in wave.jobs] == [[30]] * 3

@@ -70,7 +70,7 @@ def test_each_trial_keeps_exactly_one_record_and_never_an_older_one(writes):
             assert all(policy.weights["steps"] >= known[policy.trial] for policy in policies)
         blocks.tidy()
         for kind in ("trials", "curves", "tests", "policies") if known else ():
-            assert sorted(pd.read_parquet(Path(scratch, kind))["trial"]) == sorted(known)
+            assert pd.read_parquet(Path(scratch, kind))["trial"].tolist() == sorted(known)
         assert {row["trial"]: row["steps"] for row in blocks.results().to_pylist()} == known
 
 

@@ -1,4 +1,4 @@
-# Hybrid Reward Architecture: a table for each part of the reward; on MsPacman it sees objects
+# Hybrid Reward Architecture: a table for each component of the reward; on MsPacman it sees objects
 defaults:
   - family: hybrid
   - _self_

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from rlbench.trial.spec import TrialSpec
 
 
+TYPICAL_EPISODE = 100  # steps, for guesses at a trial's cost
+
+
 class Layout(NamedTuple):
     """How an algorithm sees a task."""
 
@@ -59,6 +62,7 @@ class Algo(Section):
     name: Varying[str]
     reads_objects: ClassVar[bool] = False
     has_network: ClassVar[bool] = False
+    ignores_seeds: ClassVar[bool] = False  # so that one run serves all of them
 
     def layout(self, config: "Config", task: Task) -> Layout:
         """Raises UserError if it can't run on this task."""

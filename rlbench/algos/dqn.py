@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from rlbench.algos.base import Footprint, Setup
+from rlbench.algos.base import TYPICAL_EPISODE, Footprint, Setup
 from rlbench.algos.network import Network
 from rlbench.algos.schedules import Schedule
 from rlbench.core.jit import extent
@@ -28,8 +28,6 @@ from rlbench.sections import Count, Idle, Section, Share, Unit, Varying, Whole
 if TYPE_CHECKING:
     from rlbench.config.schema import Config
     from rlbench.trial.spec import TrialSpec
-
-_TYPICAL_EPISODE = 100  # steps
 
 
 class Priority(Section):
@@ -84,7 +82,7 @@ class Replaying(Network):
     def _repeats_samples(self, spec: "TrialSpec") -> bool:
         """Whether, between syncs, a transition is likely to be drawn again."""
         per_step = self.updates_a_step
-        per_unit = {"updates": 1, "steps": per_step, "episodes": _TYPICAL_EPISODE * per_step}
+        per_unit = {"updates": 1, "steps": per_step, "episodes": TYPICAL_EPISODE * per_step}
         draws = (self.target_sync or 0) * per_unit[self.target_sync_unit] * self.batch_size
         return draws >= min(self.buffer_size, spec.config.budget.steps or np.inf) / 4
 

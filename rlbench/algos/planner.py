@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Planner(NonLearner):
+    ignores_seeds = True
+
     family: Literal["planner"]
     name: Literal["value_iteration", "q_iteration", "policy_iteration"]
     gamma: Share

@@ -183,6 +183,7 @@ def _by_seed(metric: str, chosen: pd.DataFrame, folder: Folder) -> pd.Series:
     if metric in FROM_CURVES:
         trials = chosen["trial"][is_finished]
         values = trials.map(dict(_from_curves(metric, folder, trials.to_numpy())))
+        values = values if values.notna().all() else values * np.nan  # some seeds would mislead
     else:
         values = chosen.get(metric, chosen["trial"] * np.nan)[is_finished]
     table = chosen.assign(value=values).pivot(index="seed", columns="configuration", values="value")

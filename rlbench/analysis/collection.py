@@ -217,7 +217,7 @@ class Collection:
         return lines
 
 
-class Retested(Collection):
+class Reevaluated(Collection):
     """The results of evaluating a study's policies again, with some settings changed."""
 
     def __init__(self, folders: Sequence[Folder], results: pd.DataFrame, changes: Settings) -> None:

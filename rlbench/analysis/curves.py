@@ -43,9 +43,13 @@ def mean_curves(
     end = ends[is_stopped].min() if is_stopped.any() else ends.max(initial=0)
     grids: dict[bool, Array] = {}
     moments: dict[str, _Moments] = {}
-    for is_evaluation, summary in _summaries(owned, axis, end):
+    for is_evaluation, whole in _summaries(owned):
         if is_evaluation not in grids:
-            grids[is_evaluation] = _grid(summary, axis, end, min(points, SUMMARY_POINTS))
+            grids[is_evaluation] = _grid(whole, axis, end, ends.max(), min(points, SUMMARY_POINTS))
+        is_reached = whole[axis] <= grids[is_evaluation].max(initial=-1)
+        if not is_reached.any():
+            continue
+        summary = whole if is_reached.all() else {n: c[is_reached] for n, c in whole.items()}
         names = {name: c for name, (kind, c) in CURVES.items() if kind == is_evaluation}
         for name, rows in _on_grid(summary, axis, grids[is_evaluation], names):
             moments.setdefault(name, _Moments()).add(rows)
@@ -53,29 +57,28 @@ def mean_curves(
     return {name: curve for name, curve in found.items() if len(curve.x)}
 
 
-def _summaries(
-    owned: Sequence[tuple[Folder, pd.DataFrame]], axis: str, end: int
-) -> Iterator[tuple[bool, Columns]]:
+def _summaries(owned: Sequence[tuple[Folder, pd.DataFrame]]) -> Iterator[tuple[bool, Columns]]:
     """In slices that don't depend on the blocks, so that neither does the rounding."""
     for folder, rows in owned:
         trials = np.sort(rows["trial"].to_numpy())
         for some in np.split(trials, range(_MOST_HELD, len(trials), _MOST_HELD)):
             columns = as_columns(joined("summaries", folder.stored.pieces("summaries", some)))
             for kind in (False, True):
-                wanted = np.flatnonzero((columns["is_evaluation"] == kind) & (columns[axis] <= end))
+                wanted = np.flatnonzero(columns["is_evaluation"] == kind)
                 if len(wanted):
                     yield kind, {name: column[wanted] for name, column in columns.items()}
 
 
-def _grid(summary: Columns, axis: str, end: int, points: int) -> Array:
+def _grid(summary: Columns, axis: str, end: int, furthest: int, points: int) -> Array:
     longest = np.unique(summary["trial"], return_counts=True)[1].max()
-    count = max(1, min(points, 2 * longest, end))
-    if summary["count"].max() > 1:  # on the edges of the summaries' bins
-        unit = 1 << (int(max(end - 1, 0)) // SUMMARY_POINTS).bit_length()
-        width = unit * max(1, -(-end // (unit * count)))
-        return np.append(np.arange(width, end, width), end)
+    count = min(points, 2 * longest, end)
+    if summary["count"].max() > 1:  # on the edges of the widest bins
+        unit = 1 << (int(max(furthest - 1, 0)) // SUMMARY_POINTS).bit_length()
+        width = unit * max(1, -(-end // (unit * max(1, count))))
+        edges = np.arange(width, end + 1, width)
+        return np.union1d(edges, [end]) if end == furthest else edges
     if longest <= points and len(distinct := np.unique(summary[axis])) <= points:
-        return distinct
+        return distinct[distinct <= end]
     return np.unique(np.linspace(0, end, count + 1)[1:].round().astype(np.int64))
 
 
@@ -83,7 +86,7 @@ def _on_grid(
     summary: Columns, axis: str, grid: Array, columns: Mapping[str, str]
 ) -> Iterator[tuple[str, Array]]:
     """For each name, an array indexed [trial, point]."""
-    places = np.searchsorted(grid, summary[axis]).clip(max=len(grid) - 1)
+    places = np.searchsorted(grid, summary[axis])
     owners = np.cumsum(np.diff(summary["trial"], prepend=-1) != 0) - 1
     cells = owners * len(grid) + places
     starts = np.flatnonzero(np.diff(cells, prepend=-1))

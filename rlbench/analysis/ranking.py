@@ -12,7 +12,7 @@ from rlbench.analysis import statistics
 from rlbench.analysis.effects import Effect
 from rlbench.analysis.evidence import LOST, Contrast, Evidence, contrast, pairs
 from rlbench.analysis.settings import Difference
-from rlbench.analysis.statistics import ENOUGH_SEEDS
+from rlbench.analysis.statistics import ENOUGH_SEEDS, Array
 from rlbench.analysis.wording import number, percent, span
 
 MEASURES = {
@@ -47,35 +47,45 @@ class Ranking:
         kept = "best checkpoint" if self.weights == "best" else "last or best weights (eval.keep)"
         return f"{self.metric.removeprefix('eval_')} of the {kept}"
 
-    def _grid(self, values: pd.Series) -> pd.DataFrame:
-        """By configuration and seed. Seeds pool only within a configuration."""
-        trials = self.results[["configuration", "seed"]].assign(value=values.astype(float))
-        return trials.pivot(index="configuration", columns="seed", values="value")
+    @cached_property
+    def _axes(self) -> list[tuple[Array, Array]]:
+        """The distinct configurations and seeds, and each trial's place among them."""
+        return [np.unique(self.results[c], return_inverse=True) for c in ("configuration", "seed")]
 
-    def _column(self, name: str) -> pd.Series:
-        return self.results.get(name, pd.Series(np.nan, self.results.index)).astype(float)
+    def _grid(self, values: Any, missing: Any = np.nan) -> Array:
+        """By configuration and seed. Seeds pool only within a configuration."""
+        (configurations, rows), (seeds, columns) = self._axes
+        grid = np.full((len(configurations), len(seeds)), missing)
+        grid[rows, columns] = values
+        return grid
+
+    def _column(self, name: str) -> Array:
+        return self._grid(self.results[name].to_numpy(float) if name in self.results else np.nan)
+
+    def _is(self, *statuses: str) -> Array:
+        return self._grid(self.results["status"].isin(statuses), False)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return self._grid(self._column(self.metric).where(self.results["status"] == "finished"))
+        (configurations, _), (seeds, _) = self._axes
+        values = np.where(self._is("finished"), self._column(self.metric), np.nan)
+        return pd.DataFrame(values, configurations, seeds)
 
     @cached_property
-    def is_exact(self) -> pd.Series:
+    def is_exact(self) -> Array:
         """By configuration. Planners take no steps, and their returns aren't sampled."""
-        exact = (self._column("steps") == 0) & self._column("eval_illegal_moves").notna()
-        return exact.groupby(self.results["configuration"]).all()
+        exact = (self._column("steps") == 0) & ~np.isnan(self._column("eval_illegal_moves"))
+        return (exact == self._grid(True, False)).all(axis=1)
 
     @cached_property
     def evidence(self) -> Evidence:
         """In the table's order."""
         scores = self.scores.to_numpy()
-        is_lost = self._grid(self.results["status"].isin(LOST)).to_numpy() == 1
         # A seed that fails may end as badly as any did, or as this configuration began.
         floors = np.full(len(scores), np.fmin.reduce(scores, axis=None))
         if self.metric == "eval_return":
-            early = self._column("worst_return").groupby(self.results["configuration"]).median()
-            floors = np.fmin(floors, early.to_numpy())
-        found = Evidence.of(scores, is_lost, np.where(self.is_exact, np.nan, floors))
+            floors = np.fmin(floors, statistics.medians(self._column("worst_return")))
+        found = Evidence.of(scores, self._is(*LOST), np.where(self.is_exact, np.nan, floors))
         return found.at(self.scores.index.get_indexer(self._rows["configuration"]))
 
     @cached_property
@@ -86,7 +96,7 @@ class Ranking:
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
-        rows = self._by_configuration().reset_index()
+        rows = self._by_configuration()
         # Configurations that lost trials rank below the rest. Of equal means, the quicker is first.
         means = rows["mean"].fillna(rows["survivors_mean"])
         order = np.lexsort(
@@ -109,58 +119,54 @@ class Ranking:
         table.insert(0, "rank", range(1, len(table) + 1))
         return table
 
+    @np.errstate(invalid="ignore", divide="ignore")
     def _by_configuration(self) -> pd.DataFrame:
-        results, column, is_exact = self.results, self._column, self.is_exact
-        has_ended, is_lost = results["status"] != "stopped", results["status"].isin(LOST)
-
-        def grouped(values: Any) -> Any:
-            return values.groupby(results["configuration"])
-
-        ended, lost = grouped(has_ended).sum(), grouped(is_lost).sum()
-        values = np.where(np.c_[lost > 0], np.nan, self.scores)  # survivors' means would flatter
+        column, scores, (numbers, places) = self._column, self.scores.to_numpy(), self._axes[0]
+        has_ended, is_lost = self._is("finished", *LOST), self._is(*LOST)
+        ended, lost, seeds = (each.sum(axis=1) for each in (has_ended, is_lost, ~np.isnan(scores)))
+        values = np.where(np.c_[lost > 0], np.nan, scores)  # a mean over survivors would flatter
         mean, low, high = statistics.mean_intervals(values)
         # Identical scores have no spread to make an interval from, which isn't to be certain.
-        has_interval = is_exact | ~statistics.are_identical(values)
-        waits = column("steps_to_threshold").fillna(np.inf).where(has_ended)
-        has_trained = grouped(has_ended & (column("steps") > 0)).any()
-        wait = grouped(waits).median().where(has_trained)
-        optimum = grouped(column("optimal_return")).max()
-        optimum = optimum if self.metric == "eval_return" else optimum * np.nan
-        threshold = grouped(column("threshold")).max()
-        falls_short = column("eval_return") < grouped(column("threshold")).transform("max")
-        failures = grouped(has_ended & (is_lost | falls_short)).sum()
-        is_judged = threshold.notna() | (lost == grouped(is_lost).size())
-        count = ended.where((ended > 0) & is_judged)
-        firsts = results.drop_duplicates("configuration").set_index("configuration")
-        rows = (
-            firsts[list(self.keys)]
-            .sort_index()
-            .assign(
-                seeds=self.scores.count(axis=1),
-                mean=mean,
-                low=np.where(has_interval, low, np.nan),
-                high=np.where(has_interval, high, np.nan),
-                iqm=statistics.interquartile_means(values),
-                lost=lost,
-                survivors_mean=self.scores.mean(axis=1).where(lost > 0),
-                failure_rate=failures / count,
-                failure_rate_high=np.where(
-                    is_exact, failures / count, statistics.highest_rate(failures, count)
-                ),
-                threshold=threshold,
-                steps_to_threshold=wait.where(np.isfinite(wait)),
-                optimum=optimum,
-                shortfall=optimum - mean,
-            )
+        has_interval = self.is_exact | ~statistics.are_identical(values)
+        waits = np.where(has_ended, np.fmin(column("steps_to_threshold"), np.inf), np.nan)
+        wait, has_trained = (
+            statistics.medians(waits),
+            (has_ended & (column("steps") > 0)).any(axis=1),
         )
+        optimum = np.fmax.reduce(column("optimal_return"), axis=1)
+        optimum = optimum if self.metric == "eval_return" else optimum * np.nan
+        threshold = np.fmax.reduce(column("threshold"), axis=1)
+        failures = (has_ended & (is_lost | (column("eval_return") < np.c_[threshold]))).sum(axis=1)
+        is_judged = np.isfinite(threshold) | (lost == np.bincount(places))
+        count = np.where((ended > 0) & is_judged, ended, np.nan)
+        firsts = np.unique(places, return_index=True)[1]
+        rows = {
+            "configuration": numbers,
+            **{key: self.results[key].array[firsts] for key in self.keys},
+            "seeds": seeds,
+            "mean": mean,
+            "low": np.where(has_interval, low, np.nan),
+            "high": np.where(has_interval, high, np.nan),
+            "iqm": statistics.interquartile_means(values),
+            "lost": lost,
+            "survivors_mean": np.where(lost > 0, np.nansum(scores, axis=1) / seeds, np.nan),
+            "failure_rate": failures / count,
+            "failure_rate_high": np.where(
+                self.is_exact, failures / count, statistics.highest_rate(failures, count)
+            ),
+            "threshold": threshold,
+            "steps_to_threshold": np.where(has_trained & np.isfinite(wait), wait, np.nan),
+            "optimum": optimum,
+            "shortfall": optimum - mean,
+        }
         if self.weights != "last":
-            kept_best = results["configuration"].isin(self.kept_best)
-            last = column("last_return").where(kept_best, column("eval_return"))
-            is_known = grouped(last.notna() | ~has_ended).all()
-            rows["last_return"] = grouped(last.where(has_ended)).mean().where(is_known)
-        if "study" in results:
-            rows["study"] = grouped(results["study"]).agg(lambda names: ", ".join(names.unique()))
-        return rows
+            keeps_best = np.c_[np.isin(numbers, list(self.kept_best))]
+            last = np.where(keeps_best, column("last_return"), column("eval_return"))
+            rows["last_return"] = last.sum(axis=1, where=has_ended) / ended
+        if "study" in self.results:
+            names = self.results.groupby("configuration")["study"].unique()
+            rows["study"] = list(map(", ".join, names))
+        return pd.DataFrame(rows)
 
     @cached_property
     def effects(self) -> list[Effect]:

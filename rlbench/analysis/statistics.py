@@ -87,6 +87,13 @@ def interquartile_means(rows: Array) -> Array:
     return found
 
 
+def medians(rows: Array) -> Array:
+    found = np.full(len(rows), np.nan)
+    for places, values in _by_count(rows):
+        found[places] = np.median(values, axis=1)
+    return found
+
+
 def are_identical(rows: Array) -> Array:
     """For each row, whether it has several values and no spread."""
     spread = np.fmax.reduce(rows, axis=1) - np.fmin.reduce(rows, axis=1)

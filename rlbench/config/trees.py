@@ -53,7 +53,9 @@ def differences(
     """The changes with which `updated` turns one tree into the other."""
     for key, value in new.items():
         before = old.get(key)
-        if before == value and key in old:
+        # To Python 1, 1.0 and true are equal, but to an environment they needn't be.
+        is_same = repr(before) == repr(value) if key in ("env", "kwargs") else before == value
+        if is_same and key in old:
             continue
         are_sections = isinstance(before, dict) and isinstance(value, dict)
         if are_sections and key != "kwargs" and before.keys() == value.keys():  # type: ignore[union-attr]

@@ -12,8 +12,8 @@ class Purpose(IntEnum):
     AGENT = 1
     TRAINING = 2
     VALIDATION = 3
-    TEST = 4
-    RETEST = 5
+    FINAL = 4
+    REEVALUATION = 5
     VIDEO = 6
 
 

@@ -71,13 +71,13 @@ class GymVector(Foreign):
                 )
 
     def step(self, envs: EnvBatch) -> None:
-        active, actions, rewards, endings, ages = self.columns
+        active, actions, rewards, endings, lengths = self.columns
         for at, copy in self.copies.items():
             if not active[at]:
                 continue
             envs.next_observations[at], rewards[at], ended, cut = copy.move(actions.item(at))
             endings[at] = self.ending if ended else TRUNCATED if cut else RUNNING
-            ages[at] = len(copy.actions)
+            lengths[at] = len(copy.actions)
             if ended or cut:
                 envs.first_observations[at] = copy.start(copy.seed + 1)
 

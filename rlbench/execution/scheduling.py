@@ -91,22 +91,26 @@ def _alike(trials: Sequence[Trial]) -> list[list[Trial]]:
 def _in_turns(alike: list[list[Trial]], workers: int) -> list[Job]:
     """Runs of consecutive trials. They get shorter, so that the workers end together."""
     kinds = {trial.number: kind for kind, same in enumerate(alike) for trial in same}
-    most = [same[0].spec.most_in_turns for same in alike]
+    specs = [same[0].spec for same in alike]
+    most = [_JOB_TRIALS if s.config.algo.ignores_seeds else s.most_in_turns for s in specs]
     trials = sorted(itertools.chain(*alike), key=lambda trial: trial.number)
-    elapsed = np.cumsum(
-        [0, *(s for spec, run in by_spec(trials) for s in [spec.seconds] * len(run))]
-    )
+    elapsed = np.cumsum([0, *itertools.chain(*itertools.starmap(_seconds, by_spec(trials)))])
     jobs, start, total = [], 0, elapsed[-1] / workers
     while start < len(trials):
         share = np.clip(max(total - elapsed[start] / workers, total / 32) / 2, *_JOB_SECONDS)
-        stop = np.searchsorted(elapsed, elapsed[start] + share, side="right") - 1
-        stop = min(max(stop, start + 1), start + _JOB_TRIALS)
+        until = max(elapsed[start] + share, elapsed[start + 1])
+        stop = min(np.searchsorted(elapsed, until, side="right") - 1, start + _JOB_TRIALS)
         by_kind = defaultdict(list)
         for trial in trials[start:stop]:
             by_kind[kinds[trial.number]].append(trial)
         jobs.append(Job([b for kind, same in by_kind.items() for b in _split(same, most[kind], 1)]))
         start = stop
     return jobs
+
+
+def _seconds(spec: TrialSpec, seeds: list[Trial]) -> list[float]:
+    first = spec.seconds
+    return [first] + [0 if spec.config.algo.ignores_seeds else first] * (len(seeds) - 1)
 
 
 def _split(block: list[Trial], most: int, multiple_of: int) -> list[list[Trial]]:

@@ -34,6 +34,7 @@ from rlbench.store.tables import (
 )
 
 _ROW_GROUP_BYTES = 2**21  # of policies, since loading one decodes its whole group
+_MERGED_BYTES = 2**23  # on disk
 _RISING = ("trial", "episode", "step")
 _REPETITIVE = ("status", "note", "error", "description", "count")
 _SPENT = ("steps", "episodes", "train_seconds")
@@ -47,9 +48,9 @@ def name_of(trials: Array) -> str:
     return f"{trials[0]:06}-{trials[-1]:06}{digest}"
 
 
-def names_in(folder: Path, trials: Array | None = None) -> list[str]:
+def names_in(folder: Path, trials: Array | None = None, suffix: str = "parquet") -> list[str]:
     """Of the files that may hold any of these trials, which are in order."""
-    files = folder.glob("[0-9]*-[0-9]*")
+    files = folder.glob(f"*.{suffix}")
     names = sorted(file.stem for file in files if re.fullmatch(r"\d+-\d+(-\w{12})?", file.stem))
     if trials is None or not names:
         return names
@@ -60,6 +61,18 @@ def names_in(folder: Path, trials: Array | None = None) -> list[str]:
 
 def _ends(name: str) -> list[int]:
     return list(map(int, name.split("-")[:2]))
+
+
+def _clusters(names: Iterable[str]) -> list[list[str]]:
+    """Groups the blocks whose ranges of trials overlap."""
+    clusters: list[list[str]] = []
+    reach = -1
+    for name in sorted(names):
+        first, last = _ends(name)
+        clusters += [[]] if first > reach else []
+        clusters[-1].append(name)
+        reach = max(reach, last)
+    return clusters
 
 
 class Readable(Protocol):
@@ -156,14 +169,27 @@ class Blocks:
             self._write(records | {"trials": results}, durable=False)
 
     def tidy(self) -> None:
-        """Clears up after a crash, so that each trial's rows are in one file of each kind."""
+        """Leaves each trial in one block, and the blocks in the order of their trials."""
         holders = self._holders(None)
-        for kind in SCHEMAS:
+        for kind in SCHEMAS:  # a crash leaves files that no result speaks for
             for name in set(names_in(self.path / kind)) - holders.keys():
                 self._file(kind, name).unlink(missing_ok=True)
-        for name, held in holders.items():
-            if name_of(held) != name:
-                self._remove_trials(name, np.setdiff1d(numbers(self._results_of(name)), held))
+        for names in _clusters(holders):
+            if len(names) > 1:
+                self._merge({name: holders[name] for name in names})
+
+    def _merge(self, holders: Mapping[str, Array]) -> None:
+        trials = np.sort(np.concatenate(list(holders.values())))
+        size = sum(
+            f.stat().st_size for name in holders for f in self.path.glob(f"*/{name}.parquet")
+        )
+        runs = np.array_split(trials, min(len(trials), size // _MERGED_BYTES + 1))
+        for run in runs:
+            shares = {name: np.intersect1d(held, run) for name, held in holders.items()}
+            each = [self._records(name, share) for name, share in shares.items() if len(share)]
+            self._write({kind: joined(kind, (r[kind] for r in each)) for kind in SCHEMAS}, True)
+        for name in holders.keys() - map(name_of, runs):
+            self._remove(name)
 
     def _file(self, kind: str, name: str) -> Path:
         return self.path / kind / f"{name}.parquet"
@@ -194,6 +220,11 @@ class Blocks:
         return table.take(order[np.diff(numbers(table)[order], append=-1) != 0])
 
     def _holders(self, trials: Array | None) -> dict[str, Array]:
+        """Which of these trials each block has the standing record of."""
+        names = self._names(trials)
+        if all(name.count("-") == 1 for name in names) and len(_clusters(names)) == len(names):
+            spans = {name: np.arange(_ends(name)[0], _ends(name)[1] + 1) for name in names}
+            return spans if trials is None else {n: s[np.isin(s, trials)] for n, s in spans.items()}
         table = self._standing(trials)
         blocks = table["block"].combine_chunks().dictionary_encode()
         places = blocks.indices.to_numpy()

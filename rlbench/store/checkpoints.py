@@ -77,7 +77,7 @@ class Checkpoints:
                 self._file(name).unlink(missing_ok=True)
 
     def __bool__(self) -> bool:
-        return bool(names_in(self.path))
+        return bool(names_in(self.path, suffix="npz"))
 
     def _file(self, name: str) -> Path:
         return self.path / f"{name}.npz"
@@ -85,7 +85,7 @@ class Checkpoints:
     def _contents(self, trials: Array | None) -> dict[str, dict[int, int]]:
         """For each checkpoint, the steps of each of its trials."""
         found = {}
-        for name in names_in(self.path, trials):
+        for name in names_in(self.path, trials, "npz"):
             with contextlib.suppress(Spoiled), self.read(name) as saved:
                 found[name] = dict(
                     zip(saved["trials"].tolist(), saved["steps"].tolist(), strict=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import yaml
 from filelock import FileLock, Timeout
 
@@ -103,7 +104,6 @@ class Folder:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Folder":
         folder = cls(Path(path).expanduser().absolute())
-        folder._finish_exchange()
         if not folder.is_study:
             raise UserError(f"{path} isn't a study's folder: it has no study.json.")
         if folder.manifest["format"] > FORMAT:
@@ -112,6 +112,7 @@ class Folder:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
+        self._finish_exchange()
         try:
             stored = json.loads((self.path / "study.json").read_bytes())
         except ValueError:
@@ -133,6 +134,7 @@ class Folder:
 
     def upgrade(self) -> None:
         """Call with the folder locked, before anything is written to it."""
+        self.forget()  # another command may have had the lock since it was read
         if self.manifest["format"] < FORMAT:
             from rlbench.store import format_1
 
@@ -297,30 +299,37 @@ class Folder:
 
         wanted = np.arange(self.trial_count) if trials is None else trials
         stored = self.stored.results(trials)
-        known = [name for name in stored.column_names if stored[name].null_count < len(stored)]
-        table = stored.select(["trial", *set(known) - {"trial"}]).to_pandas()
-        table = table.set_index("trial").reindex(wanted).reset_index(drop=True)
         configurations, seeds = (column[wanted] for column in self._roster)
+        found = {"trial": wanted, "configuration": configurations, "seed": seeds}
+        found |= _spread(stored, wanted)
+        found["status"] = np.where(pd.isna(found["status"]), "stopped", found["status"])
         present, places = np.unique(configurations, return_inverse=True)
-        listed = map(self.manifest["configurations"].__getitem__, present.tolist())
-        settings = pd.DataFrame([each["swept"] | each.get("marks", {}) for each in listed])
-        table = table.assign(
-            trial=wanted,
-            configuration=configurations,
-            seed=seeds,
-            status=table["status"].fillna("stopped") if "status" in table else "stopped",
-            **settings.iloc[places].reset_index(drop=True),
-        )
+        listed = [self.manifest["configurations"][number] for number in present.tolist()]
+        marks = list(dict.fromkeys(name for each in listed for name in each.get("marks", ())))
+        for group, keys in (("swept", self.swept_keys), ("marks", marks)):
+            for key in keys:
+                found[key] = pd.Series([each.get(group, {}).get(key) for each in listed]).array[
+                    places
+                ]
         first = ["trial", "configuration", "seed", "status", *self.swept_keys, *ALWAYS_SHOWN]
-        later = [*settings, *RESULT_ORDER, *sorted(set(known) - {"note", "error"}), "note", "error"]
-        return table.reindex(
-            columns=list(dict.fromkeys([*first, *filter(table.__contains__, later)]))
-        )
+        later = [*marks, *RESULT_ORDER, *sorted(found.keys() - {"note", "error"}), "note", "error"]
+        names = dict.fromkeys([*first, *filter(found.__contains__, later)])
+        return pd.DataFrame({name: found.get(name, np.nan) for name in names})
 
     def write_results(self, table: "pd.DataFrame") -> None:
         """Counts stay whole numbers, though some trials may lack them."""
         counts = table.columns.intersection(list(WHOLE_NUMBERS))
         write_csv(self.path / "results.csv", table.astype(dict.fromkeys(counts, "Int64")))
+
+
+def _spread(stored: pa.Table, trials: Array) -> Iterator[tuple[str, Array]]:
+    """The columns that hold anything, with a row for each of these trials."""
+    if len(stored) < len(trials):
+        places = np.searchsorted(numbers(stored), trials)
+        stored = stored.take(pa.array(places, mask=~np.isin(trials, numbers(stored))))
+    for name, column in zip(stored.column_names, stored.columns, strict=True):
+        if name == "status" or (name != "trial" and column.null_count < len(column)):
+            yield name, column.to_numpy()
 
 
 def with_configurations(

@@ -229,8 +229,9 @@ def _checkpoint_arrays(old: Mapping[str, Array], trial: int) -> Iterator[tuple[s
 
 
 def _renamed(old: Array, dtype: np.dtype, **new_names: str) -> Array:
+    """Leaves out the nested records, which held only settings."""
     new = np.zeros(old.shape, dtype)
     for name in old.dtype.names:
-        if new_names.get(name, name) in (dtype.names or ()):
+        if new_names.get(name, name) in (dtype.names or ()) and not old.dtype[name].names:
             new[new_names.get(name, name)] = old[name]
     return new

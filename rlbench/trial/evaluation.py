@@ -67,7 +67,7 @@ def score_policies(
 
 def score_actions(spec: TrialSpec, actions: Array) -> Array:
     """Of the policy that takes these actions, in a known model. It has one row."""
-    exact = _exact(spec, 1, Purpose.TEST)
+    exact = _exact(spec, 1, Purpose.FINAL)
     exact.actions[:] = actions
     exact.score_actions(exact.scores[0])
     return exact.scores

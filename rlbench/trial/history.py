@@ -14,9 +14,6 @@ class History:
         self.log = Log.of(2**16 + 2 * at_once)
         self._pieces = [np.zeros(0, _OPAQUE)]
 
-    def __len__(self) -> int:
-        return sum(map(len, self._pieces))
-
     def collect(self) -> Array:
         """Empties the log, and returns what it held."""
         self.add(self.log.points[: self.log.used[0]].view(_OPAQUE).copy())

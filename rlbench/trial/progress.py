@@ -49,11 +49,11 @@ class Progress:
 
     @contextlib.contextmanager
     def saving(self, trial: int) -> Iterator[None]:
-        self.rows[trial, SAVING] = 1
+        self.rows[trial, SAVING] += 1
         try:
             yield
         finally:
-            self.rows[trial, SAVING] = 0
+            self.rows[trial, SAVING] -= 1
 
     def poll(self) -> None:
         if self.stopping:

@@ -126,11 +126,11 @@ class Recorder:
         self._failures |= {trial.number: words for trial in trials}
 
     def flush(self, durable: bool = False) -> None:
-        held, self._held, self._since = self._held, [], time.monotonic()
-        if held:
-            records = {kind: joined(kind, (each[kind] for each in held)) for kind in SCHEMAS}
+        if self._held:
+            records = {kind: joined(kind, (each[kind] for each in self._held)) for kind in SCHEMAS}
             is_dear = records["trials"]["train_seconds"].to_numpy().sum() > _WORTH_SYNCING_SECONDS
             self.folder.blocks.write(records, durable or is_dear)
+        self._held, self._since = [], time.monotonic()
         if self._failures:
             self._write_failures()
 

@@ -1,7 +1,7 @@
 """Runs the algorithms that play no training episodes: planners and baselines."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -25,33 +25,37 @@ from rlbench.trial.spec import Trial, TrialSpec, by_spec, numbers_of
 
 def solve(trials: Sequence[Trial], recorder: Recorder, progress: Progress) -> None:
     for spec, seeds in by_spec(trials):
-        algo = spec.config.algo
+        algo, most = spec.config.algo, spec.most_in_turns
+        blocks = [seeds[start : start + most] for start in range(0, len(seeds), most)]
         with contextlib.suppress(Stopped):
             progress.poll()
             if isinstance(algo, Planner):
-                recorder.add(_plan(algo, seeds, progress))
+                outcomes = _plan(algo, blocks, progress)
             else:
-                recorder.add(_play(cast(Baseline, algo), seeds, progress))
-            progress.rows[numbers_of(seeds), DONE] = 1
+                outcomes = (_play(cast(Baseline, algo), some, progress) for some in blocks)
+            for outcome in outcomes:
+                recorder.add(outcome)
+                progress.rows[numbers_of(outcome.trials), DONE] = 1
 
 
 def _play(algo: Baseline, trials: Sequence[Trial], progress: Progress) -> Outcome:
     spec, count = trials[0].spec, len(trials)
     weights = algo.weights(spec)
     q = algo.q_from([weights] * count, spec.layout("cpu"))
-    with evaluator_for(spec, count, Purpose.TEST) as evaluator:
+    with evaluator_for(spec, count, Purpose.FINAL) as evaluator:
         scores = score_policies(spec, evaluator, q, [t.seed for t in trials], progress.poll)
     results = {"status": "finished", **dict.fromkeys(COUNTS, 0), "train_seconds": 0.0}
     columns = _for_each(results, count) | score_columns(spec.task, scores)
     return Outcome(trials, columns, _for_each(weights, count))
 
 
-def _plan(algo: Planner, trials: Sequence[Trial], progress: Progress) -> Outcome:
+def _plan(algo: Planner, blocks: list[list[Trial]], progress: Progress) -> Iterator[Outcome]:
     """Planning is deterministic, so one run serves all of a configuration's seeds.
 
     A sweep of the states counts as one episode and one update.
     """
-    spec, count, model = trials[0].spec, len(trials), _as_rewarded(trials[0].spec)
+    spec = blocks[0][0].spec
+    model = _as_rewarded(spec)
     began, changes, evaluations = run_time(), [], []
     for change, q in algo.sweeps(model):
         progress.poll()
@@ -78,10 +82,15 @@ def _plan(algo: Planner, trials: Sequence[Trial], progress: Progress) -> Outcome
         )
         weights, results = {}, results | {"status": "diverged", "error": error}
     unknown = dict.fromkeys(("reward", "shaped_reward", "epsilon"), np.nan)
-    episodes = _points(trials, np.arange(1, sweeps + 1), loss=changes, **unknown)
     when, returns, lengths = np.reshape(evaluations, (-1, 3)).T
-    scores = _points(trials, when, reward=returns, episode_steps=lengths)
-    return Outcome(trials, _for_each(results, count), _for_each(weights, count), episodes, scores)
+    for trials in blocks:
+        yield Outcome(
+            trials,
+            _for_each(results, len(trials)),
+            _for_each(weights, len(trials)),
+            _points(trials, np.arange(1, sweeps + 1), loss=changes, **unknown),
+            _points(trials, when, reward=returns, episode_steps=lengths),
+        )
 
 
 def _for_each(values: Mapping[str, Any], count: int) -> dict[str, Array]:

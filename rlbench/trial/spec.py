@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlbench.algos import network
-from rlbench.algos.base import Footprint, Layout, Learner
+from rlbench.algos.base import TYPICAL_EPISODE, Footprint, Layout, Learner
 from rlbench.config.schema import Config
 from rlbench.core.hooks import Hook
 from rlbench.core.jit import Array, Extent, extent, fixed
@@ -22,9 +22,9 @@ from rlbench.q.architecture import Architecture
 from rlbench.trial import own_code
 
 _BLOCK_BYTES = 2**26
-_TYPICAL_EPISODE = 100  # steps
 _FOREIGN_STEP_SECONDS = 4e-5
-_SECONDS_A_TRIAL = 3e-4  # to evaluate and store it
+_NON_LEARNER_SECONDS = 0.01
+_EVALUATION_STEP_SECONDS = 3e-8
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +97,18 @@ class TrialSpec:
     @property
     def seconds(self) -> float:
         """A guess at one trial's time."""
+        if not isinstance(self.config.algo, Learner):
+            return _NON_LEARNER_SECONDS
         budget = self.config.budget
-        steps = min(budget.steps or NEVER, _TYPICAL_EPISODE * (budget.episodes or NEVER))
-        return _SECONDS_A_TRIAL + min(steps * self.step_seconds, budget.seconds or math.inf)
+        steps = min(budget.steps or NEVER, TYPICAL_EPISODE * (budget.episodes or NEVER))
+        return self._evaluation_seconds + min(steps * self.step_seconds, budget.seconds or math.inf)
+
+    @property
+    def _evaluation_seconds(self) -> float:
+        model, settings = self.task.model, self.config.eval
+        episodes = settings.episodes + 20 * settings.interim_episodes
+        steps = TYPICAL_EPISODE * episodes if model is None else 20 * len(model.outcomes)
+        return steps * (_EVALUATION_STEP_SECONDS if self.compiled_env else _FOREIGN_STEP_SECONDS)
 
     def env_batch(self, trials: int, copies: Extent) -> EnvBatch:
         """Trials in torch take their steps together, and compiled ones take turns."""

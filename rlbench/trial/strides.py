@@ -1,5 +1,6 @@
 """Runs compiled code in strides, so that Python can look in every so often."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,14 +18,17 @@ _LONGEST_SECONDS = 0.4
 class Strides:
     """An allowance of iterations for training and one for evaluating. Each adapts to its pace."""
 
-    def __init__(self, spec: TrialSpec, shape: Shape) -> None:
+    def __init__(self, spec: TrialSpec, shape: Shape, shortest: float = math.inf) -> None:
+        """A budget of time is checked only between strides, so it may ask for `shortest` ones."""
         # Looking in on a large population takes a while, so it is done less often.
         self.seconds = min(_SECONDS * max(1, size(shape.trials) / 64), _LONGEST_SECONDS)
+        self.seconds = min(self.seconds, shortest)
         # A warm-up's steps are far quicker than those that follow it, so they set no pace.
         iteration = spec.step_seconds * size(shape.trials) * size(shape.copies)
         longest = _LONGEST_SECONDS / iteration if iteration and spec.device == "cpu" else NEVER
         self.most = np.array([max(1, int(longest)), NEVER])
-        self.lengths = np.array([self.most[0] // 64 + 1, 64] if spec.releases_the_gil else [1, 1])
+        is_bold = spec.releases_the_gil and self.seconds < shortest
+        self.lengths = np.array([self.most[0] // 64 + 1, 64] if is_bold else [1, 1])
 
     def take(self, function: Callable[..., None], *arguments: Any) -> int:
         """Calls the function with an allowance added. Returns the iterations that it used."""

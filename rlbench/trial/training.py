@@ -33,11 +33,11 @@ from rlbench.trial.evaluation import evaluator_for, score_columns, score_policie
 from rlbench.trial.history import History, in_order
 from rlbench.trial.progress import Progress, Stopped
 from rlbench.trial.records import Outcome, Recorder, records_of
-from rlbench.trial.settings import trial_records
+from rlbench.trial.settings import AUTO_EVALUATIONS, trial_records
 from rlbench.trial.spec import Trial, by_spec, numbers_of
 from rlbench.trial.strides import Strides
 
-_MOST_POINTS = 2**19  # held in memory for trials that have ended
+_MOST_POINTS = 2**18
 _WORTH_KEEPING_SECONDS = 10  # a shorter trial is retrained if its budget is ever extended
 _SECONDS_TO_CONCLUDE = 0.3  # after a request to stop
 
@@ -93,7 +93,11 @@ class Training:
         self.parts = Parts(
             Block(self.records, envs, self.past.episodes.log, addresses), env, memory, q
         )
-        self.strides = Strides(spec, envs.shape)
+        self.strides = Strides(
+            spec,
+            envs.shape,
+            self.records["limits"][:, MILLISECONDS].min() / 1000 / AUTO_EVALUATIONS,
+        )
 
     def _evaluator(self, purpose: Purpose) -> Any:
         made = evaluator_for(self.spec, len(self.trials), purpose, self.place.spare_threads)
@@ -101,7 +105,7 @@ class Training:
 
     @cached_property
     def _final(self) -> Any:
-        return self._evaluator(Purpose.TEST)
+        return self._evaluator(Purpose.FINAL)
 
     @cached_property
     def _interim(self) -> Any:
@@ -118,15 +122,24 @@ class Training:
             self._stride()
             now = run_time()
             is_time = now >= save_at or requests != self.progress.save_requests
-            is_full = len(self.past.episodes) + len(self.past.evaluations) > _MOST_POINTS
-            if is_time or is_full or self.recorder.is_overdue or (self.phases == TRAINED).all():
+            has_ended = self.phases == TRAINED
+            if is_time or has_ended.all() or self._is_crowded(has_ended & ~self.is_stored):
                 self._conclude(self.progress.poll)
+            elif self.recorder.is_overdue:
+                self._conclude(self.progress.poll)
+                self.recorder.flush()
             if is_time and not self.is_stored.all():
                 requests, now = self.progress.save_requests, run_time()
                 with self.progress.saving(self.trials[0].number):
                     self._save()
                 # A large replay takes a while to write: keep that under 5% of the time.
                 save_at = run_time() + max(save_every, 20 * (run_time() - now))
+
+    def _is_crowded(self, is_waiting: Array) -> bool:
+        """Whether the points of these trials take enough memory to be worth storing now."""
+        records = self.records
+        whole = np.minimum(records["counters"][:, EPISODES], records["whole_episodes"])
+        return (whole + records["evaluations"])[is_waiting].sum() > _MOST_POINTS
 
     def _stride(self) -> None:
         records, past, evaluator = self.records, self.past, self._interim
@@ -181,6 +194,7 @@ class Training:
         while (self.phases == SCORING).any():
             poll()
             self.strides.take(block.run, *self.parts, self._final, self.past.evaluations.log)
+        self.records["work"] = 0  # those still training aren't to pay for this
         scores = self._final.scores[places]
         has_best, beside = np.isin(places, list(self.past.best)), {}
         if has_best.any():  # the last weights' score stands beside that of the best
@@ -192,7 +206,7 @@ class Training:
     def _score_the_best(self, places: list[int], poll: Callable[[], None]) -> Array:
         spec, best = self.spec, [self.past.best[t] for t in places]
         q = spec.config.algo.q_from(best, spec.layout(self.place.device))
-        with evaluator_for(spec, len(places), Purpose.TEST, self.place.spare_threads) as evaluator:
+        with evaluator_for(spec, len(places), Purpose.FINAL, self.place.spare_threads) as evaluator:
             return score_policies(spec, evaluator, q, [self.trials[t].seed for t in places], poll)
 
     def _save(self) -> None:

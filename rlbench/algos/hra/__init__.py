@@ -101,15 +101,16 @@ class Hybrid(Learner):
 def _check_components(config: "Config", task: Task, encoding: Encoding) -> None:
     if not task.components:
         raise UserError(
-            f"algo={config.algo.name} needs a reward in parts, which {config.env.setting} doesn't "
-            "give. Use env=fruit, env=mspacman with env.observation=objects, or a Gymnasium "
-            "environment with a reward_space."
+            f"algo={config.algo.name} needs a reward in components, which {config.env.setting} "
+            "doesn't give. Use env=fruit, env=mspacman with env.observation=objects, or a "
+            "Gymnasium environment with a reward_space."
         )
     is_divisible = isinstance(task.observations, spaces.MultiDiscrete)
     if encoding.by_head and not (is_divisible and encoding.features == task.components):
         raise UserError(
             f"algo.focus needs a MultiDiscrete observation with an entry for each of the "
-            f"{task.components} parts, and this one is {task.observations}. Set algo.focus=false."
+            f"{task.components} components, and this one is {task.observations}. "
+            "Set algo.focus=false."
         )
     if (
         is_divisible

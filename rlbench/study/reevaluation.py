@@ -25,7 +25,7 @@ _OF_TRAINING = ("eval.every", "eval.unit", "eval.interim_episodes", "eval.keep")
 _FINAL_METRICS = ("eval_return", "eval_efficiency")
 
 
-def retest(folder: Folder, lines: Sequence[str], only: int | None) -> pd.DataFrame:
+def reevaluate(folder: Folder, lines: Sequence[str], only: int | None) -> pd.DataFrame:
     forget_tasks()
     given = read_changes(lines, ("eval", "env", "seed"), "eval")
     for key, value in given.items():
@@ -38,29 +38,27 @@ def retest(folder: Folder, lines: Sequence[str], only: int | None) -> pd.DataFra
     configurations = [replace(each, origins=origins) for each in stored_ones]
     specs = [specify(each.config) for each in configurations]
     effectiveness.check(configurations, specs)
-    scores: list[pd.DataFrame] = []
-    for entry, spec in zip(entries, specs, strict=True):
-        trials = entry.trials if only is None else np.array([only])
-        seeds = dict(zip(entry.trials.tolist(), entry.seeds.tolist(), strict=True))
-        repeat = spec.config.seed if "seed" in changes else 0
-        scores += _scores(spec, folder.stored.policies(trials), seeds, repeat)
-    if not scores:
-        raise UserError(f"{folder.path} holds no such policy yet. Finish it with `rlbench resume`.")
     results = folder.results(None if only is None else np.array([only]))
     kept = ["trial", "configuration", "seed", *folder.swept_keys, "status", "steps", "worst_return"]
-    known = pd.DataFrame(
-        {"configuration": entry.number, **entry.marks, **facts(spec.task)}
-        for entry, spec in zip(entries, specs, strict=True)
-    )
-    table = results.filter(kept).merge(known, how="left", on="configuration")
-    return table.merge(pd.concat(scores), how="left", on="trial")
+    rows = {row["trial"]: row for row in results.filter(kept).to_dict("records")}
+    for entry, spec in zip(entries, specs, strict=True):
+        trials = entry.trials if only is None else np.array([only])
+        seeds = {trial: rows[trial]["seed"] for trial in trials.tolist()}
+        for trial in seeds:
+            rows[trial] |= entry.marks | facts(spec.task)
+        repeat = spec.config.seed if "seed" in changes else 0
+        for trial, score in _scores(spec, folder.stored.policies(trials), seeds, repeat):
+            rows[trial] |= score | {"threshold": threshold(spec.config, spec.task)}
+    if not any("eval_return" in row for row in rows.values()):
+        raise UserError(f"{folder.path} holds no such policy yet. Finish it with `rlbench resume`.")
+    return pd.DataFrame(rows.values())
 
 
 def _scores(
     spec: TrialSpec, stored: Iterator[StoredPolicy], seeds: Mapping[int, int], repeat: int
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[tuple[int, dict[str, float]]]:
     most = min(len(seeds), spec.most_in_turns)
-    with evaluator_for(spec, most, Purpose.RETEST, repeat=repeat) as evaluator:
+    with evaluator_for(spec, most, Purpose.REEVALUATION, repeat=repeat) as evaluator:
         while some := list(itertools.islice(stored, most)):
             policy = Policy(some[0], named_by(spec.config))
             policy.check_fits(spec)
@@ -69,6 +67,6 @@ def _scores(
             else:
                 q = policy.family.q_from([each.weights for each in some], policy.layout)
                 scores = score_policies(spec, evaluator, q, [seeds[each.trial] for each in some])
-            yield pd.DataFrame(score_columns(spec.task, scores)).assign(
-                trial=[each.trial for each in some], threshold=threshold(spec.config, spec.task)
-            )
+            columns = score_columns(spec.task, scores)
+            for i, each in enumerate(some):
+                yield each.trial, {name: column[i] for name, column in columns.items()}
