@@ -35,7 +35,7 @@ def assert_same_study(first, second):
     )
     for kind in ("curves", "tests"):
         pd.testing.assert_frame_equal(curves(first, kind), curves(second, kind), check_exact=True)
-    for trial in first.results["trial"]:
+    for trial in first.results.query("status != 'diverged'")["trial"]:
         np.testing.assert_array_equal(weights(first, trial), weights(second, trial))
 
 

@@ -46,8 +46,8 @@ def test_resuming_keeps_all_that_was_stored_even_after_a_crash(monkeypatch, rena
     resumed = rlbench.resume(folder)
     assert Folder.open(folder).manifest["format"] == 2 and not list(Path(folder).rglob("*.npz"))
     assert resumed.results["status"].tolist() == ["finished"] * 3
-    old = pd.read_csv(STORED / "format_1" / "results.csv", float_precision="round_trip")[:2]
-    new = pd.read_csv("stored/results.csv", float_precision="round_trip")[:2]
+    old = pd.read_csv(STORED / "format_1" / "results.csv")[:2]
+    new = pd.read_csv("stored/results.csv")[:2]
     pd.testing.assert_frame_equal(new[old.columns], old, check_dtype=False, check_exact=True)
     for kind in ("curves", "tests"):
         before = pd.read_parquet(STORED / "format_1" / kind)

@@ -19,7 +19,7 @@ from numba.core import caching
 
 _PACKAGE = Path(__file__).parent.parent
 _COMPILED_FOLDERS = ("algos", "core", "envs", "q")
-_COMPILES = re.compile(rb"^\s*@(compiled\w*|kernel|intrinsic|overload)\b", re.MULTILINE)
+_COMPILES = re.compile(rb"^\s*@(compiled\w*|kernel\w*|intrinsic|overload)\b", re.MULTILINE)
 
 
 @functools.cache

@@ -13,11 +13,15 @@ from numba.core.compiler import Compiler
 
 
 class _Library(JITCodeLibrary):
+    is_kernel = False
+
     def _optimize_functions(self, module: Any) -> None:
         """Numba would also set up its passes for each function that is only declared."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
+                if self.is_kernel and not function.name.startswith((".", "_ZN5numba")):
+                    function.add_function_attribute("noinline")
                 passes, builder = self._codegen._function_pass_manager()
                 passes.run(function, builder)
 
@@ -43,4 +47,5 @@ class Pipeline(Compiler):
         self.state.library = _Library(
             self.state.targetctx.codegen(), self.state.func_id.func_qualname
         )
+        self.state.library.is_kernel = not self.state.flags.forceinline
         return super().define_pipelines()

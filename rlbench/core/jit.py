@@ -92,12 +92,16 @@ def compiled(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Like `compiled`, for a body too large to copy into each caller."""
+    """Like `compiled`, for a body that is large, or whose loop needs all the registers."""
     return _compile(function, inline=False, may_interpret=False)
 
 
 def compiled_if_possible(function: Function) -> Function:
     return _compile(function, inline=True, may_interpret=True)
+
+
+def kernel_if_possible(function: Function) -> Function:
+    return _compile(function, inline=False, may_interpret=True)
 
 
 def compiled_with_caller(function: Function) -> Function:

@@ -6,7 +6,15 @@ import numpy as np
 
 from rlbench.core import hooks
 from rlbench.core.curves import log_episode
-from rlbench.core.jit import Array, Extent, Record, compiled, compiled_if_possible, size
+from rlbench.core.jit import (
+    Array,
+    Extent,
+    Record,
+    compiled,
+    compiled_if_possible,
+    kernel_if_possible,
+    size,
+)
 from rlbench.core.rules import (
     DOUBLE,
     HOOKED,
@@ -90,7 +98,7 @@ class Memory(Protocol):
         """Keeps multi-step returns from running on into an episode that a restart has begun."""
 
 
-@compiled_if_possible
+@kernel_if_possible
 def advance(block: Block, env: Environment, memory: Memory, q: QFunction, iterations: int) -> int:
     """Trains until every trial has paused, or for `iterations` steps. Returns how many."""
     for done in range(iterations):

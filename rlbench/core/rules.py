@@ -8,6 +8,7 @@ from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
 RULES = ("max", "double", "sarsa", "expected", "mean", "own", "module:function")
 MAX, DOUBLE, SARSA, EXPECTED, MEAN, PER_HEAD, HOOKED = range(len(RULES))
+_LOOK_AHEAD = sum(1 << rule for rule in (MAX, DOUBLE, SARSA, EXPECTED))  # a bit for each
 
 
 @compiled
@@ -106,13 +107,11 @@ def next_action(shape: Shape, trial: Record, online: Array, target: Array) -> in
 
     max: Watkins, 1989. double: van Hasselt, 2010. sarsa: Rummery and Niranjan, 1994.
     """
-    if trial.rule == DOUBLE:
-        return greedy(shape, online)
+    if not _LOOK_AHEAD >> trial.rule & 1:
+        return 0
     if trial.rule == SARSA:
         return epsilon_greedy(shape, target, trial.epsilon, trial)
-    if trial.rule == MAX or trial.rule == EXPECTED:
-        return greedy(shape, target)
-    return 0
+    return greedy(shape, online if trial.rule == DOUBLE else target)
 
 
 @compiled

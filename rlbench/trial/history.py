@@ -5,20 +5,28 @@ import numpy as np
 from rlbench.core.jit import Array
 from rlbench.core.state import POINT, Log
 
+_LOG_POINTS = 2**19  # only those in use take memory
 _OPAQUE = np.dtype(f"V{POINT.itemsize}")  # NumPy copies records field by field, and bytes at once
 
 
 class History:
     def __init__(self, at_once: int) -> None:
         """One step of the loop may log `at_once` points."""
-        self.log = Log.of(2**16 + 2 * at_once)
-        self._pieces = [np.zeros(0, _OPAQUE)]
+        self.log = Log.of(_LOG_POINTS + 2 * at_once)
+        self._pieces, self._at_once = [np.zeros(0, _OPAQUE)], at_once
 
-    def collect(self) -> Array:
-        """Empties the log, and returns what it held."""
-        self.add(self.log.points[: self.log.used[0]].view(_OPAQUE).copy())
-        self.log.used[0] = 0
-        return self._pieces[-1].view(POINT)
+    @property
+    def latest(self) -> Array:
+        return self.log.points[: self.log.used[0]][-20:]
+
+    def make_room(self) -> None:
+        if self.log.used[0] + self._at_once > 0.75 * len(self.log.points):
+            self._collect()
+
+    def _collect(self) -> None:
+        if self.log.used[0]:
+            self.add(self.log.points[: self.log.used[0]].view(_OPAQUE).copy())
+            self.log.used[0] = 0
 
     def add(self, points: Array) -> None:
         if not len(self._pieces[-1]):
@@ -26,6 +34,7 @@ class History:
         self._pieces.append(points.view(_OPAQUE))
 
     def of(self, trials: Array, remove: bool = False) -> Array:
+        self._collect()
         self._pieces = [in_order(*self._pieces).view(_OPAQUE)]
         [points] = self._pieces
         is_wanted = np.isin(points.view(POINT)["trial"], trials)

@@ -145,8 +145,9 @@ class Training:
         records, past, evaluator = self.records, self.past, self._interim
         began = run_time()
         used = self.strides.take(block.run, *self.parts, evaluator, past.evaluations.log)
-        past.evaluations.collect()
-        recent = past.episodes.collect()["reward"][-20:]
+        recent = past.episodes.latest["reward"].copy()
+        past.episodes.make_room()
+        past.evaluations.make_room()
         for t in np.flatnonzero(records["is_at_best"]).tolist():
             past.best[t], records["is_at_best"][t] = checkpoint.weights_of(self.parts.q, t), False
         shares = (records["counters"] / records["limits"]).max(axis=1).clip(max=0.9999)
