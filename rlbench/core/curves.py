@@ -11,13 +11,21 @@ _BIN_SHARE = 1000  # a bin holds a thousandth of the episodes so far
 @compiled
 def log_episode(log: Log, trial: Record, timestep: Record) -> None:
     trial.counters[EPISODES] += 1
-    sums, episode = trial.bin, trial.counters[EPISODES]
-    sums.episode, sums.step = episode, trial.counters[STEPS]
+    episode, step = trial.counters[EPISODES], trial.counters[STEPS]
+    reward, shaped, length = timestep.score, timestep.shaped_score, timestep.episode_step
     loss = trial.loss_sum / trial.loss_count  # NaN before learning starts
-    _add(sums, 1, timestep.score, timestep.shaped_score, timestep.episode_step, loss, trial.epsilon)
     trial.loss_sum, trial.loss_count = 0.0, 0
-    if episode <= trial.whole_episodes or sums.count >= max(2, episode // _BIN_SHARE):
-        _close(sums, trial.number, next_point(log))
+    if episode <= trial.whole_episodes:
+        point = next_point(log)
+        point.trial, point.episode, point.step, point.count = trial.number, episode, step, 1
+        point.reward, point.shaped_reward, point.episode_steps = reward, shaped, length
+        point.loss, point.epsilon = loss, trial.epsilon
+    else:
+        sums = trial.bin
+        sums.episode, sums.step = episode, step
+        _add(sums, 1, reward, shaped, length, loss, trial.epsilon)
+        if sums.count > 1 and (sums.count + 1) * _BIN_SHARE > episode:
+            _close(sums, trial.number, next_point(log))
 
 
 @compiled_with_caller

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from rlbench.core.jit import Array, Foreign, Record, compiled, compiled_if_possible, part, size
 from rlbench.core.loop import Environment, QFunction, follow
-from rlbench.core.random import Purpose, below, next_seed, start_seeding, uniform
+from rlbench.core.random import Purpose, below, happens, next_seed, start_seeding
 from rlbench.core.rules import greedy, is_over
 from rlbench.core.state import (
     EVALUATING,
@@ -123,7 +123,7 @@ def _choose_actions(
             timestep, tally = envs.timesteps[t, e], tallies[t, e]
             timestep.active = scores[t].is_open and tally.played * copies + e < episodes
             any_active |= timestep.active
-            if uniform(tally) < epsilon:
+            if happens(tally, epsilon):
                 timestep.action = below(tally, size(envs.shape.actions))
             else:
                 timestep.action = greedy(envs.shape, envs.values[t, e])

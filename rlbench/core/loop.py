@@ -176,7 +176,7 @@ def has_reached(counters: Array, marks: Array) -> bool:
 @compiled
 def _has_an_event(trial: Record) -> bool:
     now, event = trial.counters, trial.next_event
-    return now[0] >= event[0] or now[1] >= event[1] or now[2] >= event[2] or trial.diverged
+    return (now[0] >= event[0]) | (now[1] >= event[1]) | (now[2] >= event[2]) | trial.diverged
 
 
 @compiled
@@ -295,7 +295,8 @@ def _count_updates(block: Block) -> bool:
             trial.counters[UPDATES] += 1
             trial.loss_sum += trial.loss
             trial.loss_count += 1
-            trial.diverged |= not np.isfinite(trial.loss)
+            if not np.isfinite(trial.loss):
+                trial.diverged = True
         any_syncing |= _claim_sync(trial, trial.sync_unit == UPDATES)
     return any_syncing
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from rlbench.core.jit import Array, Record, compiled, kernel
 
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+
 
 class Purpose(IntEnum):
     WEIGHTS = 0
@@ -61,7 +63,7 @@ def _fold(word: int) -> int:
 @compiled
 def _bits(stream: Record) -> np.uint64:
     """SplitMix64 (Steele, Lea and Flood, 2014)."""
-    z = stream.rng + np.uint64(0x9E3779B97F4A7C15)
+    z = stream.rng + _INCREMENT
     stream.rng = z
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -72,6 +74,15 @@ def _bits(stream: Record) -> np.uint64:
 def uniform(stream: Record) -> float:
     """A number in [0, 1)."""
     return np.int64(_bits(stream) >> np.uint64(11)) * 2.0**-53
+
+
+@compiled
+def happens(stream: Record, chance: float) -> bool:
+    """Takes one number from the stream, though a chance too small to matter needn't look at it."""
+    if chance < 2.0**-53:
+        stream.rng += _INCREMENT
+        return False
+    return uniform(stream) < chance
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlbench.core.jit import Array, Record, compiled, size
-from rlbench.core.random import below, uniform
+from rlbench.core.random import below, happens
 from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
 RULES = ("max", "double", "sarsa", "expected", "mean", "own", "module:function")
@@ -91,7 +91,7 @@ def _contest(shape: Shape, values: Array) -> tuple[int, float, float]:
 @compiled
 def epsilon_greedy(shape: Shape, values: Array, epsilon: float, stream: Record) -> int:
     """A random action with probability ε, else a best one. Ties are broken at random."""
-    if uniform(stream) < epsilon:
+    if happens(stream, epsilon):
         return below(stream, size(shape.actions))
     best, most, second = _contest(shape, values)
     while second == most:

@@ -11,7 +11,9 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--peers", help="a Python with scripts/peers/requirements.txt")
 parser.add_argument("--rounds", type=int, default=3, help="of each comparison with a peer")
 parser.add_argument("--only", default="", help="just the rows whose names hold this")
-parser.add_argument("tables", nargs="*", help="peers, solving, features, commands, api or scaling")
+parser.add_argument(
+    "tables", nargs="*", help="peers, solving, features, commands, api, scaling or large"
+)
 options = parser.parse_args()
 tables = {
     "peers": partial(beside_peers.throughput, options.peers, options.rounds),
@@ -20,6 +22,7 @@ tables = {
     "commands": whole_process.commands,
     "api": whole_process.python_api,
     "scaling": whole_process.scaling,
+    "large": whole_process.large,
 }
 for name in options.tables or tables:
     if name in ("peers", "solving") and not options.peers:

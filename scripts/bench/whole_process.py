@@ -5,7 +5,9 @@ import io
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+import pandas as pd
 from measuring import CORES, RLBENCH, header, row, whole
 
 import rlbench
@@ -102,3 +104,25 @@ def scaling(only: str) -> None:
             lines = (["taskset", "-c", ",".join(map(str, CORES[:n])), *RLBENCH] for n in (1, 2))
             one, two = (whole([*line, "train", *sweep.split()], scratch)[0] for line in lines)
             row(f"`{sweep}`", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×")
+
+
+def large(only: str) -> None:
+    grid = "algo.gamma=range(0.5,1,0.01) algo.alpha=range(0.02,1.01,0.02)"
+    studies = [
+        "budget.steps=1e7 seeds=50",
+        "budget.steps=1e4 seeds=50000",
+        "budget.steps=1000 seeds=1000000",
+        f"budget.steps=1000 {grid} algo.epsilon.start=range(0.025,1.01,0.025)",
+        "budget.steps=2e9",
+    ]
+    header("`rlbench train env=taxi` with", "Seconds", "Training", "Peak MB", "Files", "MB on disk")
+    for study in (study for study in studies if only in study):
+        with tempfile.TemporaryDirectory() as scratch:
+            whole([*RLBENCH, "train", "env=taxi"], scratch)
+            line = [*RLBENCH, "train", "env=taxi", *study.split(), "out=study"]
+            seconds, megabytes = whole(line, scratch)
+            sizes = [f.stat().st_size for f in Path(scratch, "study").rglob("*") if f.is_file()]
+            spent = pd.read_csv(f"{scratch}/study/results.csv", usecols=["train_seconds"])
+            share = spent["train_seconds"].sum() / min(len(spent), len(CORES)) / seconds
+            figures = f"{seconds:.1f}", f"{share:.0%}", f"{megabytes:,.0f}", f"{len(sizes):,}"
+            row(f"`{study}`", *figures, f"{sum(sizes) / 1e6:,.0f}")
