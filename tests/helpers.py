@@ -11,7 +11,7 @@ from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import expand
 from rlbench.envs.base import Env
 from rlbench.sections import Section, kinds
-from rlbench.store.blocks import names_in
+from rlbench.store.names import names_in
 
 
 def config_of(line):

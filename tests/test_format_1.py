@@ -74,8 +74,10 @@ def test_checkpoints_go_on_to_what_the_same_study_gives_today():
 def test_a_stale_view_or_an_interrupted_upgrade_loses_nothing(monkeypatch):
     stale, rename = Folder.open(shutil.copytree(STORED / "format_1", "stored")), Path.rename
     before = stale.results()
+    Path("stored/errors").mkdir(), Path("stored/errors/mine.txt").write_text("precious")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Path, "rename", lambda a, b: 1 / 0 if a.name == "tests" else rename(a, b))
         Folder.open("stored").upgrade()
     stale.upgrade()
     pd.testing.assert_frame_equal(stale.results(), before)
+    assert Path("stored/errors/mine.txt").read_text() == "precious"

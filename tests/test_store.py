@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlbench.core.state import POINT
-from rlbench.store.folder import Folder, with_configurations
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import with_configurations
 from rlbench.store.points import curve_tables
 from rlbench.store.tables import policy_table, result_table
 

@@ -21,7 +21,7 @@ from mlflow.exceptions import MlflowException
 import rlbench
 from rlbench import tracking
 from rlbench.store.folder import Folder
-from rlbench.tracking import writer
+from rlbench.tracking import process, writer
 
 QUICK = ["env=taxi", "budget.episodes=50"]
 CURVES = [
@@ -66,8 +66,8 @@ def serving(words, port):
                 time.sleep(0.2)
         yield server
     finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
+        for child in [*server.children(recursive=True), server]:
+            child.kill()
         server.wait()
 
 
@@ -214,17 +214,16 @@ def test_a_signal_saves_and_marks_the_run_as_killed(signal):
         "checkpoint.every_seconds=0.2",
         "out=my study",
     ]
-    process = subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-m", "rlbench", *words], stderr=subprocess.PIPE, text=True
     )
-    while process.poll() is None and not list(Path("my study").glob("trials/0*")):
+    while child.poll() is None and not list(Path("my study").glob("trials/0*")):
         time.sleep(0.1)
-    (writer,) = psutil.Process(process.pid).children()
-    process.send_signal(signal)
-    assert f"rlbench resume '{Path.cwd() / 'my study'}'" in process.communicate()[1]
+    (writer,) = psutil.Process(child.pid).children()
+    child.send_signal(signal)
+    assert f"rlbench resume '{Path.cwd() / 'my study'}'" in child.communicate()[1]
     assert (
-        process.returncode == 128 + signal
-        and Path("my study/checkpoints/000000-000000.npz").exists()
+        child.returncode == 128 + signal and Path("my study/checkpoints/000000-000000.npz").exists()
     )
     while writer.is_running() and writer.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.1)
@@ -294,7 +293,7 @@ def test_a_very_large_sweep_gets_runs_for_its_best_configurations(monkeypatch):
         "uri": tracking.resolve_uri(None),
         "experiment": "rlbench",
     }
-    assert writer._serve(start, iter([[0], [1], [2]])) is None
+    assert process._serve(start, iter([[0], [1], [2]])) is None
     logged = {run.data.params.get("algo.alpha") for run in runs_in()[1]}
     assert logged == {None, *map(str, study.ranking["algo.alpha"][:2])}
 
@@ -314,7 +313,7 @@ def test_logging_goes_on_after_passing_failures(monkeypatch):
         "uri": tracking.resolve_uri(None),
         "experiment": "rlbench",
     }
-    assert writer._serve(start, iter([[0], [1]])) is None
+    assert process._serve(start, iter([[0], [1]])) is None
     client, runs = runs_in()
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
     assert sorted(len(history(client, run, "train/reward")) for run in runs) == [0, 50, 50]

@@ -17,7 +17,8 @@ from rlbench.analysis.verdict import verdict
 from rlbench.config.schema import Config
 from rlbench.config.trees import as_cell, flatten
 from rlbench.config.validation import Validator, changed, validate
-from rlbench.store.folder import Entry, Folder
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import Entry
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,9 @@ def _headline(ranking: Ranking) -> str:
         return f"No winner can be named, since {label} has no {ranking.measure}."
     if not ranking.has_enough:
         aim = "rank these" if len(table) > 1 else "say how well this does in general"
-        return f"Too few seeds ({ranking.fewest_seeds}) to {aim}: try seeds=30."
+        is_unfinished = (ranking.results["status"] == "stopped").any()
+        remedy = "finish the study with `rlbench resume`" if is_unfinished else "try seeds=30"
+        return f"Too few seeds ({ranking.fewest_seeds}) to {aim}: {remedy}."
     if len(table) == 1:
         mean = score(best)
         return f"Over {best['seeds']:.0f} seeds, the {ranking.measure} averages {mean}."

@@ -19,7 +19,7 @@ from rlbench.analysis.ranking import Ranking, combined, display_columns
 from rlbench.analysis.wording import number
 from rlbench.report import plots, search
 from rlbench.store.files import write_csv, write_text
-from rlbench.store.folder import in_words
+from rlbench.store.manifest import in_words
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -35,7 +35,7 @@ CURVE_TITLES = {
     "eval/length": "Steps in an evaluation episode",
     "train/shaped_reward": "Shaped return",
 }
-_POINTS = 150
+_ALL_POINTS, _FEWEST_POINTS = 4000, 150  # in a plot, and in each of its curves
 _MOST_DRAWN = 100  # configurations in a plot of curves
 _MOST_ROWS = 500
 _MOST_PLOTTED = 12  # tasks; the rest get only their tables
@@ -139,8 +139,10 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     if len(table) > _MOST_DRAWN:
         table = table.iloc[[*range(_MOST_DRAWN - 1), -1]]
 
+    points = max(_ALL_POINTS // len(table), _FEWEST_POINTS)
+
     def summarise(number: int) -> dict[str, curves.Curve]:
-        return curves.mean_curves(collection.trials_of(number), collection.axis, _POINTS)
+        return curves.mean_curves(collection.trials_of(number), collection.axis, points)
 
     with ThreadPoolExecutor(_READERS) as pool:
         summaries = pool.map(summarise, table["configuration"].tolist())

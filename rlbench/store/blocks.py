@@ -6,8 +6,6 @@ the block that it was in. Should a crash leave it in two, the record that got fu
 """
 
 import contextlib
-import hashlib
-import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from filelock import FileLock
 from pyarrow import parquet
 
 from rlbench.store.files import Array, Damaged, atomic, damage
+from rlbench.store.names import ends_of, name_of, names_in, overlapping
 from rlbench.store.tables import (
     DAMAGED,
     SCHEMAS,
@@ -39,40 +38,6 @@ _RISING = ("trial", "episode", "step")
 _REPETITIVE = ("status", "note", "error", "description", "count")
 _SPENT = ("steps", "episodes", "train_seconds")
 _threads = threading.Lock()  # a network's file locks may not tell one process's threads apart
-
-
-def name_of(trials: Array) -> str:
-    """The first and last trial, and a hash of those between if any are missing."""
-    is_whole = trials[-1] - trials[0] == len(trials) - 1
-    digest = "" if is_whole else f"-{hashlib.sha256(trials.tobytes()).hexdigest()[:12]}"
-    return f"{trials[0]:06}-{trials[-1]:06}{digest}"
-
-
-def names_in(folder: Path, trials: Array | None = None, suffix: str = "parquet") -> list[str]:
-    """Of the files that may hold any of these trials, which are in order."""
-    files = folder.glob(f"*.{suffix}")
-    names = sorted(file.stem for file in files if re.fullmatch(r"\d+-\d+(-\w{12})?", file.stem))
-    if trials is None or not names:
-        return names
-    first, last = np.array([_ends(name) for name in names]).T
-    overlaps = np.searchsorted(trials, first) < np.searchsorted(trials, last, side="right")
-    return [names[i] for i in np.flatnonzero(overlaps)]
-
-
-def _ends(name: str) -> list[int]:
-    return list(map(int, name.split("-")[:2]))
-
-
-def _clusters(names: Iterable[str]) -> list[list[str]]:
-    """Groups the blocks whose ranges of trials overlap."""
-    clusters: list[list[str]] = []
-    reach = -1
-    for name in sorted(names):
-        first, last = _ends(name)
-        clusters += [[]] if first > reach else []
-        clusters[-1].append(name)
-        reach = max(reach, last)
-    return clusters
 
 
 class Readable(Protocol):
@@ -174,7 +139,7 @@ class Blocks:
         for kind in SCHEMAS:  # a crash leaves files that no result speaks for
             for name in set(names_in(self.path / kind)) - holders.keys():
                 self._file(kind, name).unlink(missing_ok=True)
-        for names in _clusters(holders):
+        for names in overlapping(holders):
             if len(names) > 1:
                 self._merge({name: holders[name] for name in names})
 
@@ -222,8 +187,8 @@ class Blocks:
     def _holders(self, trials: Array | None) -> dict[str, Array]:
         """Which of these trials each block has the standing record of."""
         names = self._names(trials)
-        if all(name.count("-") == 1 for name in names) and len(_clusters(names)) == len(names):
-            spans = {name: np.arange(_ends(name)[0], _ends(name)[1] + 1) for name in names}
+        if all(name.count("-") == 1 for name in names) and len(overlapping(names)) == len(names):
+            spans = {name: np.arange(ends_of(name)[0], ends_of(name)[1] + 1) for name in names}
             return spans if trials is None else {n: s[np.isin(s, trials)] for n, s in spans.items()}
         table = self._standing(trials)
         blocks = table["block"].combine_chunks().dictionary_encode()
@@ -237,7 +202,7 @@ class Blocks:
         try:
             return self._read("trials", name)
         except Damaged:
-            first, last = _ends(name)
+            first, last = ends_of(name)
             said = {"status": "stopped", "note": DAMAGED}
             return pa.Table.from_pylist([{"trial": t, **said} for t in range(first, last + 1)])
 

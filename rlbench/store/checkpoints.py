@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rlbench.store.blocks import name_of, names_in
 from rlbench.store.files import Array, atomic
+from rlbench.store.names import name_of, names_in
 
 _PARTLY_READ = (zipfile.BadZipFile, EOFError, FileNotFoundError)
 

@@ -2,28 +2,27 @@
 
 import contextlib
 import hashlib
-import itertools
 import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import yaml
 from filelock import FileLock, Timeout
 
-from rlbench.config.trees import differences, updated
+from rlbench.config.trees import updated
 from rlbench.errors import UserError
 from rlbench.store.blocks import Blocks, Readable
 from rlbench.store.checkpoints import Checkpoints
 from rlbench.store.files import Array, atomic, sync_names, write_csv, write_text
-from rlbench.store.tables import ALWAYS_SHOWN, RESULT_ORDER, SCHEMAS, WHOLE_NUMBERS, numbers
+from rlbench.store.manifest import Entry, entries_of, roster
+from rlbench.store.tables import SCHEMAS, WHOLE_NUMBERS, numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,25 +33,6 @@ BUDGETS = "budgets"
 CONTENTS = (*SCHEMAS, "configs", "checkpoints", "errors")
 TUNED = Path("conf", "experiment", "tuned.yaml")
 _SHOWN_CONFIGS = 200
-
-
-def in_words(marks: Mapping[str, str]) -> list[str]:
-    words = {"sees": "sees {}, not pixels", "weights": "{} checkpoint, not last weights"}
-    return [words[name].format(value) for name, value in marks.items()]
-
-
-class Entry(NamedTuple):
-    """A configuration, as its study lists it."""
-
-    number: int
-    swept: dict[str, Any]
-    marks: dict[str, str]  # what must stand beside each of its scores
-    trials: Array
-    seeds: Array
-
-    @property
-    def label(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.swept.items())
 
 
 @dataclass(frozen=True)
@@ -202,10 +182,7 @@ class Folder:
 
     @cached_property
     def _roster(self) -> tuple[Array, Array]:
-        """Each trial's configuration and seed. The manifest lists runs of consecutive seeds."""
-        configurations, first_seeds, counts = np.array(self.manifest["trials"]).T
-        offsets = np.repeat(first_seeds - (counts.cumsum() - counts), counts)
-        return np.repeat(configurations, counts), np.arange(counts.sum()) + offsets
+        return roster(self.manifest)
 
     @property
     def configuration_of(self) -> Array:
@@ -214,14 +191,7 @@ class Folder:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        order = self.configuration_of.argsort(kind="stable")
-        seeds, cuts = self._roster[1][order], [0, *np.bincount(self.configuration_of).cumsum()]
-        return [
-            Entry(number, listed["swept"], listed.get("marks", {}), order[a:b], seeds[a:b])
-            for number, (listed, (a, b)) in enumerate(
-                zip(self.manifest["configurations"], itertools.pairwise(cuts), strict=True)
-            )
-        ]
+        return entries_of(self.manifest)
 
     @property
     def swept_keys(self) -> list[str]:
@@ -294,67 +264,17 @@ class Folder:
         return ~np.isin(trials, numbers(table)[has_ended])
 
     def results(self, trials: Array | None = None) -> "pd.DataFrame":
-        """A trial that has yet to start counts as stopped."""
-        import pandas as pd
+        from rlbench.store.results import as_frame
 
         wanted = np.arange(self.trial_count) if trials is None else trials
-        stored = self.stored.results(trials)
         configurations, seeds = (column[wanted] for column in self._roster)
-        found = {"trial": wanted, "configuration": configurations, "seed": seeds}
-        found |= _spread(stored, wanted)
-        found["status"] = np.where(pd.isna(found["status"]), "stopped", found["status"])
-        present, places = np.unique(configurations, return_inverse=True)
-        listed = [self.manifest["configurations"][number] for number in present.tolist()]
-        marks = list(dict.fromkeys(name for each in listed for name in each.get("marks", ())))
-        for group, keys in (("swept", self.swept_keys), ("marks", marks)):
-            for key in keys:
-                found[key] = pd.Series([each.get(group, {}).get(key) for each in listed]).array[
-                    places
-                ]
-        first = ["trial", "configuration", "seed", "status", *self.swept_keys, *ALWAYS_SHOWN]
-        later = [*marks, *RESULT_ORDER, *sorted(found.keys() - {"note", "error"}), "note", "error"]
-        names = dict.fromkeys([*first, *filter(found.__contains__, later)])
-        return pd.DataFrame({name: found.get(name, np.nan) for name in names})
+        firsts = {"trial": wanted, "configuration": configurations, "seed": seeds}
+        return as_frame(self.stored.results(trials), firsts, self.manifest["configurations"])
 
     def write_results(self, table: "pd.DataFrame") -> None:
         """Counts stay whole numbers, though some trials may lack them."""
         counts = table.columns.intersection(list(WHOLE_NUMBERS))
         write_csv(self.path / "results.csv", table.astype(dict.fromkeys(counts, "Int64")))
-
-
-def _spread(stored: pa.Table, trials: Array) -> Iterator[tuple[str, Array]]:
-    """The columns that hold anything, with a row for each of these trials."""
-    if len(stored) < len(trials):
-        places = np.searchsorted(numbers(stored), trials)
-        stored = stored.take(pa.array(places, mask=~np.isin(trials, numbers(stored))))
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        if name == "status" or (name != "trial" and column.null_count < len(column)):
-            yield name, column.to_numpy()
-
-
-def with_configurations(
-    manifest: Mapping[str, Any],
-    added: Iterable[tuple[dict[str, Any], dict[str, Any], Iterable[int]]],
-) -> dict[str, Any]:
-    """Each comes as its listing, its config and its seeds. Its trials follow all earlier ones."""
-    listed, runs = list(manifest.get("configurations", ())), list(manifest.get("trials", ()))
-    base = manifest.get("config")
-    for listing, tree, seeds in added:
-        base = base or tree
-        for seed in seeds:
-            if runs and runs[-1][0] == len(listed) and runs[-1][1] + runs[-1][2] == seed:
-                runs[-1][2] += 1
-            else:
-                runs.append([len(listed), seed, 1])
-        listed.append(listing | {"config": dict(differences(base, tree))})
-    return {**manifest, "config": base, "configurations": listed, "trials": runs}
-
-
-def with_configs(manifest: Mapping[str, Any], trees: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Gives each configuration another config."""
-    pairs = zip(manifest["configurations"], trees, strict=True)
-    listed = [each | {"config": dict(differences(trees[0], tree))} for each, tree in pairs]
-    return {**manifest, "config": trees[0], "configurations": listed}
 
 
 _OUR_NAMES = (

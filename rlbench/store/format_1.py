@@ -24,7 +24,8 @@ from rlbench.core.state import MILLISECONDS, POINT, STEPS, TIMESTEP, TRIAL
 from rlbench.errors import UserError
 from rlbench.store import budgets
 from rlbench.store.files import Array, Damaged, damage
-from rlbench.store.folder import Folder, with_configurations
+from rlbench.store.folder import CONTENTS, Folder
+from rlbench.store.manifest import with_configurations
 from rlbench.store.points import curve_tables
 from rlbench.store.tables import (
     DAMAGED,
@@ -166,11 +167,21 @@ def upgrade(folder: Folder) -> None:
     for trial in _numbers(folder.path, "checkpoints"):
         with contextlib.suppress(zipfile.BadZipFile, EOFError):  # it will be trained afresh
             _upgrade_checkpoint(_file(folder.path, "checkpoints", trial), trial, new)
-    for file in (folder.path / "trials").glob("*.txt"):
-        shutil.copy(file, new.path / "errors")
+    _keep_other_files(folder.path, new.path)
     new.write_manifest(folder.manifest)
     new.write_configs()
     folder.exchange(new, old)
+
+
+def _keep_other_files(old: Path, new: Path) -> None:
+    """Tracebacks, and whatever a user has put in the folders that are replaced."""
+    for kind in CONTENTS:
+        for file in filter(Path.is_file, (old / kind).rglob("*")):
+            if kind == "trials" and re.fullmatch(r"\d+\.txt", file.name):
+                shutil.copy(file, new / "errors")
+            elif not re.fullmatch(rf"\d+\.{_SUFFIXES.get(kind)}|\..*\.part", file.name):
+                (new / file.relative_to(old)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, new / file.relative_to(old))
 
 
 def _records(reader: Reader, trial: int) -> Records:

@@ -18,7 +18,8 @@ from rlbench.config.sweep import Configuration
 from rlbench.core import hooks
 from rlbench.envs.base import forget_tasks
 from rlbench.errors import StudyWarning
-from rlbench.store.folder import Folder, with_configurations
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import with_configurations
 from rlbench.streams import counted
 from rlbench.trial import own_code, provenance
 from rlbench.trial.spec import Trial, specify

@@ -25,7 +25,8 @@ from rlbench.config.validation import changed, validate
 from rlbench.core.state import UNITS
 from rlbench.errors import UserError, suggest
 from rlbench.store import budgets as sides
-from rlbench.store.folder import Folder, with_configs
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import with_configs
 from rlbench.store.revision import stored_configuration
 from rlbench.trial import settings
 

@@ -77,7 +77,7 @@ class Tracker:
         self._is_busy = False
         # In its own session it outlives Ctrl-C, and marks the runs as killed.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlbench.tracking.writer"],
+            [sys.executable, "-P", "-m", "rlbench.tracking.process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,30 +1,24 @@
-"""The process that logs a study's folder to MLflow. Logging again adds only what is new."""
+"""Logs a study's folder to MLflow. Logging again adds only what is new."""
 
-import contextlib
 import hashlib
-import json
-import os
-import queue
 import re
-import sys
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from rlbench import tracking
 from rlbench.analysis import curves, statistics
 from rlbench.config.trees import flatten, show
-from rlbench.errors import UserError, without_passwords
+from rlbench.errors import UserError
 from rlbench.store.files import write_text
-from rlbench.store.folder import Entry, Folder, in_words
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import Entry, in_words
 from rlbench.store.tables import ALWAYS_SHOWN, RESULT_ORDER
 from rlbench.tracking import store
 
@@ -33,9 +27,6 @@ _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
 _BATCH = 900
 _FOLDER = "rlbench.folder"
-_PAUSE_SECONDS = 20  # after a failure during training
-_LAST_TRIES, _LAST_SECONDS = 4, 10  # at the end, while the user waits
-
 Series = dict[str, tuple[Any, Any]]
 """For each metric, its steps and values."""
 
@@ -268,76 +259,3 @@ def _status(results: pd.DataFrame, is_live: bool) -> str:
 
 def _has_begun(results: pd.DataFrame) -> pd.Series:
     return results["steps"].notna() | (results["status"] != "stopped")
-
-
-class _Session:
-    """Logs one study. After a failure, a new writer finds out what is there and goes on."""
-
-    def __init__(self, start: dict[str, str]) -> None:
-        self.start, self.is_hopeless = start, False
-        self.writer: Writer | None = None
-        self.problem: str | None = None
-        self.failure = 0.0, 0.0  # when the latest failed attempt began and ended
-
-    def attempt(self, work: Callable[[Writer], None]) -> bool:
-        began = time.monotonic()
-        try:
-            if self.writer is None:
-                folder = Folder.open(self.start["folder"])
-                self.writer = Writer(folder, self.start["uri"], self.start["experiment"])
-            work(self.writer)
-            self.problem = None
-        except Exception as error:
-            self.writer, self.is_hopeless = None, isinstance(error, UserError)
-            self.failure = began, time.monotonic()
-            self.problem = " ".join(without_passwords(str(error)).split())[:300] or repr(error)
-        return self.problem is None
-
-    def run(self, news: Iterator[list[int]]) -> str | None:
-        """Returns what went wrong."""
-        backlog: set[int] = set()
-        next_try = 0.0 if self.attempt(lambda writer: None) else time.monotonic() + _PAUSE_SECONDS
-        for numbers in news:
-            backlog.update(numbers)
-            if time.monotonic() < next_try:
-                continue
-            if self.attempt(lambda writer: writer.log_live(sorted(backlog))):
-                backlog.clear()
-            else:
-                next_try = time.monotonic() + _PAUSE_SECONDS
-        # An attempt that has only just failed may already have kept the user waiting.
-        (began, ended), now = self.failure, time.monotonic()
-        deadline = (began if self.problem and now - ended < 1 else now) + _LAST_SECONDS
-        for tries in range(_LAST_TRIES):
-            time.sleep(tries / 2)
-            if time.monotonic() > deadline or self.attempt(Writer.finish) or self.is_hopeless:
-                break
-        return self.problem
-
-
-def _serve(start: dict[str, str], news: Iterator[list[int]]) -> str | None:
-    with FileLock(Path(start["folder"], ".mlflow.lock")):
-        return _Session(start).run(news)
-
-
-def main() -> None:
-    """A study is a start message, lists of configurations, and a null. It gets one reply."""
-    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    replies, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to its runs
-
-    def listen() -> None:
-        """Keeps the pipe empty, so that training never waits to write to it."""
-        for line in sys.stdin:
-            messages.put(json.loads(line))
-        for _ in ("the study in hand", "this process"):
-            messages.put(None)
-
-    threading.Thread(target=listen, daemon=True).start()
-    with contextlib.suppress(BrokenPipeError):
-        for start in iter(messages.get, None):
-            print(json.dumps(_serve(start, iter(messages.get, None))), file=replies, flush=True)
-    os._exit(0)  # tearing down MLflow's imports takes a while
-
-
-if __name__ == "__main__":
-    main()

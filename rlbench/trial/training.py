@@ -37,7 +37,7 @@ from rlbench.trial.settings import AUTO_EVALUATIONS, trial_records
 from rlbench.trial.spec import Trial, by_spec, numbers_of
 from rlbench.trial.strides import Strides
 
-_MOST_POINTS = 2**18
+_MOST_POINTS = 2**18  # of trials that have ended, before they are stored
 _WORTH_KEEPING_SECONDS = 10  # a shorter trial is retrained if its budget is ever extended
 _SECONDS_TO_CONCLUDE = 0.3  # after a request to stop
 
@@ -93,11 +93,8 @@ class Training:
         self.parts = Parts(
             Block(self.records, envs, self.past.episodes.log, addresses), env, memory, q
         )
-        self.strides = Strides(
-            spec,
-            envs.shape,
-            self.records["limits"][:, MILLISECONDS].min() / 1000 / AUTO_EVALUATIONS,
-        )
+        least_seconds = self.records["limits"][:, MILLISECONDS].min() / 1000
+        self.strides = Strides(spec, envs.shape, least_seconds / AUTO_EVALUATIONS)
 
     def _evaluator(self, purpose: Purpose) -> Any:
         made = evaluator_for(self.spec, len(self.trials), purpose, self.place.spare_threads)
