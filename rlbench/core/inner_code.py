@@ -11,17 +11,26 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+KERNELS: set[object] = set()
+"""The functions that aren't copied into their callers."""
+
 
 class _Library(JITCodeLibrary):
     is_kernel = False
+
+    def add_ir_module(self, module: Any) -> None:
+        """With options of its own, a kernel would have each of its callees compiled again."""
+        for function in module.functions if self.is_kernel else ():
+            if function.blocks and "alwaysinline" in function.attributes:
+                function.attributes.remove("alwaysinline")
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         """Numba would also set up its passes for each function that is only declared."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
-                if self.is_kernel and "rlbench" in function.name:  # LLVM might inline it anyway
-                    function.add_function_attribute("noinline")
                 passes, builder = self._codegen._function_pass_manager()
                 passes.run(function, builder)
 
@@ -47,5 +56,5 @@ class Pipeline(Compiler):
         self.state.library = _Library(
             self.state.targetctx.codegen(), self.state.func_id.func_qualname
         )
-        self.state.library.is_kernel = not self.state.flags.forceinline
+        self.state.library.is_kernel = self.state.func_id.func in KERNELS
         return super().define_pipelines()

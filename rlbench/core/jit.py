@@ -20,7 +20,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
 
 from rlbench.core.cache import Cache
-from rlbench.core.inner_code import Pipeline
+from rlbench.core.inner_code import KERNELS, Pipeline
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Record: TypeAlias = Any
@@ -82,8 +82,9 @@ def _compile(function: Function, *, inline: bool, may_interpret: bool) -> Functi
                     return function(*args)
         return dispatcher()(*args)
 
-    options = _INNER | {"forceinline": inline}
-    overload(call, strict=False, jit_options=options)(lambda *args: function)
+    if not inline:
+        KERNELS.add(function)
+    overload(call, strict=False, jit_options=_INNER)(lambda *args: function)
     return cast(Function, call)
 
 

@@ -52,7 +52,8 @@ class Exact(NamedTuple):
         if self.model.outcomes.shape[2] == 1 and not self.epsilon:
             _walk(self.model, self.actions, self.max_steps, score)
         else:
-            _propagate(self, score)
+            scratch = self.mass, self.states
+            _propagate(self.model, self.actions, self.max_steps, self.epsilon, scratch, score)
         score.reward, score.length = _rounded(score.reward), _rounded(score.length)
         score.truncated = _rounded(score.truncated)
         score.illegal_moves, score.is_ready = _rounded(score.illegal_moves), True
@@ -97,19 +98,26 @@ def _walk(model: Model, actions: Array, max_steps: int, score: Record) -> None:
 
 
 @kernel
-def _propagate(exact: Exact, score: Record) -> None:
+def _propagate(
+    model: Model,
+    actions: Array,
+    max_steps: int,
+    epsilon: float,
+    scratch: tuple[Array, Array],
+    score: Record,
+) -> None:
     """Pushes the start distribution forward, a step at a time."""
-    model, mass, states, epsilon = exact.model, exact.mass, exact.states, exact.epsilon
+    mass, states = scratch
     count, choices = len(model.starts), model.outcomes.shape[1]
     for i in range(count):
         states[0, i], mass[0, model.starts[i]] = model.starts[i], _start_chance(model, i)
     reward = length = illegal = alive = 0.0
     step = 0
-    while count and step < exact.max_steps:
+    while count and step < max_steps:
         now, then, found, alive = step % 2, 1 - step % 2, 0, 0.0
         for i in range(count):
             state = states[now, i]
-            here, mass[now, state], best = mass[now, state], 0, np.int64(exact.actions[state])
+            here, mass[now, state], best = mass[now, state], 0, np.int64(actions[state])
             length += here
             for action in range(0 if epsilon else best, choices if epsilon else best + 1):
                 taken = here * (epsilon / choices + (1 - epsilon) * (action == best))
