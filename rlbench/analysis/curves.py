@@ -20,7 +20,7 @@ CURVES = {
     "eval/length": (True, "episode_steps"),
 }
 """Whether each is of evaluations, and its column in the summaries."""
-_MOST_HELD = 4096  # trials whose summaries are in memory at once
+_MOST_HELD = 1024  # trials whose summaries are in memory at once
 
 
 class Curve(NamedTuple):

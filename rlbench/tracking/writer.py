@@ -1,6 +1,7 @@
 """Logs a study's folder to MLflow. Logging again adds only what is new."""
 
 import hashlib
+import itertools
 import re
 import time
 from collections import defaultdict
@@ -25,7 +26,6 @@ from rlbench.tracking import store
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
 _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
-_BATCH = 900
 _FOLDER = "rlbench.folder"
 Series = dict[str, tuple[Any, Any]]
 """For each metric, its steps and values."""
@@ -161,10 +161,8 @@ class Writer:
         metrics, params = self._new_points(series, earlier), self._params(entry, earlier)
         self.used.add(key)
         with store.turn(self.uri):
-            for first in range(0, len(params), 100):
-                self.client.log_batch(run, params=params[first : first + 100])
-            for first in range(0, len(metrics), _BATCH):
-                self.client.log_batch(run, metrics[first : first + _BATCH])
+            for some in itertools.zip_longest(_cut(metrics, 900), _cut(params, 100), fillvalue=[]):
+                self.client.log_batch(run, *some)
 
     def _drop(self, key: str) -> None:
         if key in self.runs:
@@ -249,6 +247,11 @@ class Writer:
             status = "FINISHED"  # some candidates are bound to fail
         with store.turn(self.uri):
             self.client.set_terminated(self.main_run, status)
+
+
+def _cut(items: list[Any], most: int) -> list[list[Any]]:
+    """One request to MLflow takes 1,000 items, of which 100 may be parameters."""
+    return [items[first : first + most] for first in range(0, len(items), most)]
 
 
 def _status(results: pd.DataFrame, is_live: bool) -> str:

@@ -80,14 +80,16 @@ def weights_of(q: QFunction, t: int) -> Weights:
 
 def _pieces(name: str, view: Any, places: Array) -> Iterator[tuple[str, Array]]:
     """Small enough to copy. After an @, a name says where on the second axis its piece starts."""
+    is_run = places[-1] - places[0] == len(places) - 1  # then a slice needs no copy
+    chosen = slice(int(places[0]), int(places[-1]) + 1) if is_run else places.tolist()
     if not isinstance(view, InUse):
-        yield name, _on_host(view[places.tolist()])
+        yield name, _on_host(view[chosen])
         return
     rows = max(1, _PIECE_BYTES // (len(places) * view.array[0, 0].nbytes))
     for first, stop in view.spans:
         for start in range(first, stop, rows):
             piece = view.array[:, start : min(start + rows, stop)]
-            yield f"{name}@{start}", _on_host(piece[places.tolist()])
+            yield f"{name}@{start}", _on_host(piece[chosen])
 
 
 def _on_host(array: Any) -> Array:
