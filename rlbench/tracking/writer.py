@@ -26,7 +26,9 @@ from rlbench.tracking import store
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
 _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
-_FOLDER = "rlbench.folder"
+_FOLDER, _STAMP = "rlbench.folder", "rlbench.logged"
+_NUMBERS = (*ALWAYS_SHOWN, *RESULT_ORDER)
+
 Series = dict[str, tuple[Any, Any]]
 """For each metric, its steps and values."""
 
@@ -38,7 +40,9 @@ class Writer:
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
         self.points = max(share, _FEWEST_POINTS)
         self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
-        self.logged = {key: run.data.tags.get("rlbench.logged") for key, run in self.runs.items()}
+        self.logged = {
+            key: (run.info.status, run.data.tags.get(_STAMP)) for key, run in self.runs.items()
+        }
         self.used = set(self.runs)
         self.previews: dict[str, pd.DataFrame] = {}
         self.is_sweep = len(folder.entries) > 1 or "search" in folder.manifest
@@ -115,7 +119,8 @@ class Writer:
             entry = self.folder.entries[number]
             results = self.folder.results(entry.trials)
             self.log(entry, results, is_live=True)
-            self._preview(entry, results)
+            if len(results) > 1:
+                self._preview(entry, results)
 
     def log(self, entry: Entry, results: pd.DataFrame, is_live: bool) -> None:
         """Brings a configuration's run up to date."""
@@ -123,18 +128,17 @@ class Writer:
         facts = results[["steps", "train_seconds", "eval_return"]].to_numpy(float, na_value=-1)
         digest = hashlib.sha256(repr((status, list(results["status"]))).encode() + facts.tobytes())
         stamp, has_news = digest.hexdigest()[:16], _has_begun(results).any()
-        if self.logged.get(key) == stamp or not (key in self.runs or has_news):
+        if self.logged.get(key) == (status, stamp) or not (key in self.runs or has_news):
             return
         self._drop_if_retried(key, stamp)
         run = self._run(key, entry.label, **{"mlflow.parentRunId": self.main_run})
-        self._send(key, entry, self._scores(results) | self._series(results))
+        self._send(key, entry, self._scores(results) | self._series(results), stamp)
         with store.turn(self.uri):
             if status == "RUNNING":
                 self.client.update_run(run, status)
             else:
                 self.client.set_terminated(run, status)
-            self.client.log_batch(run, tags=[RunTag("rlbench.logged", stamp)])
-        self.logged[key] = stamp
+        self.logged[key] = status, stamp
 
     def _preview(self, entry: Entry, results: pd.DataFrame) -> None:
         """MLflow can't change a point, so a mean over only the first seeds has a run of its own.
@@ -155,14 +159,18 @@ class Writer:
                 self._run(key, name, **{"mlflow.parentRunId": self.main_run})
                 self._send(key, entry, self._series(results.loc[shown.index]))
 
-    def _send(self, key: str, entry: Entry, series: Series) -> None:
+    def _send(self, key: str, entry: Entry, series: Series, stamp: str = "") -> None:
+        """The stamp goes last, and says which results the run now shows."""
         run = self.runs[key].info.run_id
         earlier = run if key in self.used else None
         metrics, params = self._new_points(series, earlier), self._params(entry, earlier)
         self.used.add(key)
         with store.turn(self.uri):
-            for some in itertools.zip_longest(_cut(metrics, 900), _cut(params, 100), fillvalue=[]):
+            requests = itertools.zip_longest(_cut(metrics, 899), _cut(params, 100), fillvalue=[])
+            *first, last = list(requests) or [([], [])]
+            for some in first:
                 self.client.log_batch(run, *some)
+            self.client.log_batch(run, *last, [RunTag(_STAMP, stamp)])
 
     def _drop(self, key: str) -> None:
         if key in self.runs:
@@ -178,7 +186,7 @@ class Writer:
             run
             and run.info.status == "FAILED"
             and run.data.metrics
-            and run.data.tags.get("rlbench.logged") != digest
+            and run.data.tags.get(_STAMP) != digest
         ):
             self._drop(key)
 
@@ -212,7 +220,7 @@ class Writer:
         end = [results[f"{self.folder.manifest['axis']}s"].fillna(0).max()]
         if lost := (results["status"] != "finished").sum():
             return {"lost_trials": (end, [lost])}  # a mean over the survivors would flatter
-        means = results.filter([*ALWAYS_SHOWN, *RESULT_ORDER]).astype(float).mean(skipna=False)
+        means = {n: results[n].to_numpy(float).mean() for n in _NUMBERS if n in results}
         final = statistics.mean_interval(results["eval_return"].to_numpy(float))
         scores = {**means, "eval_return_low": final.low, "eval_return_high": final.high}
         return {name: (end, [x]) for name, x in (scores | {"eval/reward": final.value}).items()}

@@ -114,6 +114,8 @@ class Training:
     def _train(self) -> None:
         save_every = self.spec.config.checkpoint.every_seconds or np.inf
         save_at, requests = run_time() + save_every, self.progress.save_requests
+        # With no allowance, this only starts the first episodes, which isn't training time.
+        block.run(*self.parts, self._interim, self.past.evaluations.log, np.zeros(2, np.int64))
         while not self.is_stored.all():
             self.progress.poll()
             self._stride()

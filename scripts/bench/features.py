@@ -103,7 +103,8 @@ def table(only: str) -> None:
     header(f"With `{ODD}`", "Steps/s")
     for overrides in SWITCHES:
         if only in overrides:
-            row(f"`{overrides}`", f"{speed(f'{ODD} {overrides}'):,.0f}")
+            common = ODD.replace("algo.hidden=[45,23]", "") if "network=" in overrides else ODD
+            row(f"`{overrides}`", f"{speed(f'{common} {overrides}'):,.0f}")
     if only in "hra":
         print(f"\nThe emulator takes {emulators_share():.0%} of HRA's training on MsPacman.")
     os.sched_setaffinity(0, CORES)
