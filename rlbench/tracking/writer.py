@@ -166,8 +166,8 @@ class Writer:
         metrics, params = self._new_points(series, earlier), self._params(entry, earlier)
         self.used.add(key)
         with store.turn(self.uri):
-            requests = itertools.zip_longest(_cut(metrics, 899), _cut(params, 100), fillvalue=[])
-            *first, last = list(requests) or [([], [])]
+            pieces = _cut(metrics, 899) or [[]], _cut(params, 100)
+            *first, last = itertools.zip_longest(*pieces, fillvalue=())
             for some in first:
                 self.client.log_batch(run, *some)
             self.client.log_batch(run, *last, [RunTag(_STAMP, stamp)])
