@@ -31,7 +31,6 @@ from rlbench.q.mlp.network import Mlp
 from rlbench.q.mlp.optimiser import OPTIMISERS
 from rlbench.q.mlp.target_cache import TargetCache
 from rlbench.q.torch import network as torch_network
-from rlbench.q.torch import population as torch_population
 from rlbench.q.torch.population import CONTROLS, Population
 from rlbench.trial.checkpoint import weights_of
 from rlbench.trial.spec import make_env_batch
@@ -44,14 +43,7 @@ def device_population(net, first):
     return population
 
 
-def in_place_population(net, first):
-    """Every layer is treated as a large one."""
-    with mock.patch.object(torch_population, "_LARGE", 0):
-        return Population(net, first, True)
-
-
 MAKERS = {
-    "torch, large layers": in_place_population,
     "compiled": lambda net, first: Mlp.of(net, first, 70, True),
     "torch": lambda net, first: Population(net, first, True),
     "torch, as on a GPU": device_population,
@@ -125,6 +117,17 @@ def setting(net, rows, count=1):
     optimiser=st.sampled_from(OPTIMISERS),
 )
 def test_gradients_and_steps_match_torch(kind, extras, widths, rows, delta, clip, optimiser):
+    check_against_torch(kind, extras, widths, rows, delta, clip, optimiser)
+
+
+@pytest.mark.parametrize("kind", ["compiled", "torch"])
+@pytest.mark.parametrize("rows", [3, 16, 37])
+@pytest.mark.parametrize("widths", [(600, 128, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)])
+def test_large_layers_with_many_dead_units_match_torch(kind, rows, widths):
+    check_against_torch(kind, "plain", widths, rows, np.inf, np.inf, "sgd", dead_share=0.7)
+
+
+def check_against_torch(kind, extras, widths, rows, delta, clip, optimiser, dead_share=0):
     rng, options, hidden = np.random.default_rng(rows), dict(EXTRAS[extras]), widths[1:-1]
     if "quantiles" in options:
         options["quantiles"], delta = int(rng.choice(options["quantiles"])), min(delta, 2)
@@ -133,6 +136,8 @@ def test_gradients_and_steps_match_torch(kind, extras, widths, rows, delta, clip
     first = net.initial_weights(1)
     for name in (name for name in first if name.endswith(("gain", "shift"))):
         first[name] += rng.uniform(-0.5, 0.5, first[name].shape)
+    for i, width in enumerate(hidden if dead_share else ()):
+        first[f"dense{i}.bias"][rng.random(width) < dead_share] = -50
     q, model = MAKERS[kind](net, [first]), reference(net, first)
     theirs = TORCH_OPTIMISERS[optimiser](model.parameters())
     block, batch = setting(net, rows)

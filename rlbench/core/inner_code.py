@@ -10,6 +10,9 @@ from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NativeLowering
+
+from rlbench.core.lowering import Lowering
 
 KERNELS: set[object] = set()
 """The functions that aren't copied into their callers."""
@@ -57,4 +60,10 @@ class Pipeline(Compiler):
             self.state.targetctx.codegen(), self.state.func_id.func_qualname
         )
         self.state.library.is_kernel = self.state.func_id.func in KERNELS
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        if self.state.func_id.modname.startswith("rlbench."):
+            pipeline.passes = [
+                (Lowering if step is NativeLowering else step, summary)
+                for step, summary in pipeline.passes
+            ]
+        return [pipeline]

@@ -11,6 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from rlbench.core import sum_tree
 from rlbench.core.jit import (
@@ -21,6 +24,7 @@ from rlbench.core.jit import (
     Record,
     compiled,
     compiled_if_possible,
+    is_for_gpu,
     part,
     size,
 )
@@ -297,14 +301,25 @@ class HostStore(NamedTuple):
         for t in our_trials(shape):
             for i in share(shape.team, slots.shape[1]):
                 for k in range(size(self.stack)):
-                    _move(self.frames[t, np.uint64(slots[t, i, k])], 0, out[t, i], k * width, width)
+                    _move(self.frames[t, slots[t, i, k]], 0, out[t, i], k * width, width)
         meet(shape.team)
 
 
-@compiled
-def _move(source: Array, start: int, destination: Array, to: int, count: int) -> None:
-    for i in range(count):  # unsigned indices need no check for wrapping, so this vectorises
-        destination[np.uint64(to + i)] = source[np.uint64(start + i)]
+@intrinsic
+def _move(typing: Any, source: Any, start: Any, destination: Any, to: Any, count: Any) -> Any:
+    """As a loop, this would go one number at a time, for fear that the two overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        old, new = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+            for kind, array, offset in ((source, *args[:2]), (destination, *args[2:4]))
+        )
+        if is_for_gpu(builder):
+            cgutils.memcpy(builder, new, old, args[4])
+        else:
+            cgutils.raw_memcpy(builder, new, old, args[4], source.dtype.bitwidth // 8)
+
+    return types.void(source, types.intp, destination, types.intp, types.intp), generate
 
 
 @part

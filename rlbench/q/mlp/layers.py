@@ -10,14 +10,18 @@ import numpy as np
 from rlbench.core.jit import Array, Record, compiled, kernel
 from rlbench.core.state import record
 from rlbench.core.team import Team, meet, share
+from rlbench.q.mlp import simd
 from rlbench.q.mlp.layer_norm import Norms, differentiate_norm, normalise
 from rlbench.q.mlp.matrix import NARROW, Matrix, Span, product, transpose
 from rlbench.q.mlp.simd import pointer
 
+_TRANSPOSING = 12  # costs as much for each element as this many products
+
 LAYER = record(
     inputs="i8",
     outputs="i8",
-    columns="i8",  # the outputs, rounded up to whole vectors
+    rows="i8",  # the same two, rounded up to whole vectors
+    columns="i8",
     padded_inputs="i8",  # these two are strides
     padded_outputs="i8",
     weight="i8",  # these two are offsets into a trial's flat weights
@@ -39,7 +43,7 @@ class Workspace(NamedTuple):
     deltas: Any
     gradient: Any
     transposed: Any
-    constants: Any  # a 1, then zeros
+    zeros: Any
     totals: Any  # one for each unit of a layer
     live: Any  # for each layer, a list of the inputs that were other than zero
     counting: Any  # 0, 1, 2, ...
@@ -52,7 +56,7 @@ def addresses(work: Workspace) -> Workspace:
         pointer(work.deltas, 0),
         pointer(work.gradient, 0),
         pointer(work.transposed, 0),
-        pointer(work.constants, 0),
+        pointer(work.zeros, 0),
         pointer(work.totals, 0),
         pointer(work.live, 0),
         pointer(work.counting, 0),
@@ -70,26 +74,26 @@ def load(
     work: Workspace,
 ) -> None:
     stride, out, totals = layer.padded_inputs, work.activations, work.totals
-    is_sparse = team is None and stride > NARROW
-    for j in range(stride if is_sparse else 0):
-        totals[j] = 0
     if one_hot:
+        for j in range(stride if team is None else 0):
+            totals[j] = 0
         for i in share(team, picks.length * stride):
             out[i] = 0
         meet(team)
         for i in share(team, picks.length):
             unit = int(seen.origin[picks.items[i]])
             out[i * stride + unit] = totals[unit] = 1
-    elif is_sparse:
-        for i in range(picks.length):
-            row = pointer(seen.origin, picks.items[i] * seen.down)
-            for j in range(seen.down):
-                out[i * stride + j] = value = np.float32(row[j] * scale)
-                totals[j] += abs(value)
     else:
-        for j in range(seen.down):  # by column, since the rows are too short to vectorise
+        like = simd.lanes(team, stride)
+        for j in range(0, seen.down, simd.width(like)):
+            sizes = like
             for i in share(team, picks.length):
-                out[i * stride + j] = seen.origin[picks.items[i] * seen.down + j] * scale
+                row = pointer(seen.origin, picks.items[i] * seen.down)
+                x = simd.multiply(simd.load_some(like, row, j, seen.down - j), scale)
+                simd.store(x, out, i * stride + j)
+                sizes = simd.add(sizes, simd.where_positive(x, x, simd.subtract(like, x)))
+            if team is None:
+                simd.store(sizes, totals, j)
     meet(team)
 
 
@@ -130,60 +134,89 @@ def forward(
 def backward(
     team: Team | None, norms: Norms | None, layers: Array, weights: Any, work: Workspace, rows: int
 ) -> None:
-    ones = Matrix(pointer(work.constants, 0), 0, 0)
-    zeros = pointer(work.constants, 16)
-    transposed = pointer(work.transposed, 0)
-    samples, one_row = Span(work.counting, rows), Span(work.counting, 1)
     live_outputs = Span(work.counting, layers[len(layers) - 1].outputs)
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
-        wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
-        inputs = pointer(work.activations, layer.input)
-        live = Span(pointer(work.live, layer.live), layer.live_count)
-        deltas, totals = pointer(work.deltas, layer.output), Span(work.totals, layer.columns)
-        gradient, bias = pointer(work.gradient, layer.weight), pointer(work.gradient, layer.bias)
-        for i in range(layer.inputs * wide_out if live.length < layer.inputs else 0):
-            gradient[i] = 0
-        product(
-            team,
-            Matrix(inputs, 1, wide_in),
-            deltas,
-            zeros,
-            -np.inf,
-            gradient,
-            live,
-            samples,
-            totals,
-            wide_out,
-        )
-        product(team, ones, deltas, zeros, -np.inf, bias, one_row, samples, totals, wide_out)
+        live_inputs = Span(pointer(work.live, layer.live), layer.live_count)
+        _weight_gradient(team, layer, work, live_inputs, live_outputs, rows)
+        if norms is not None or number == len(layers) - 1:
+            _bias_gradient(team, layer, work, rows, False)
         if number > 0:
-            earlier, totals = (
-                pointer(work.deltas, layer.input),
-                Span(work.totals, layers[number - 1].columns),
-            )
-            by_sample = Matrix(deltas, wide_out, 1)
-            matrix = pointer(weights, layer.weight)
-            transpose(team, matrix, transposed, layer.inputs, wide_in, wide_out)
-            meet(team)
-            product(
-                team,
-                by_sample,
-                transposed,
-                zeros,
-                -np.inf,
-                earlier,
-                samples,
-                live_outputs,
-                totals,
-                wide_in,
-            )
-            meet(team)
-            live_outputs = live
-            for i in share(team, rows * wide_in):
-                earlier[i] = earlier[i] if inputs[i] > 0 else np.float32(0)
+            before = layers[number - 1]
+            _pass_back(team, layer, weights, work, live_outputs, rows)
+            _bias_gradient(team, before, work, rows, True)
+            live_outputs = live_inputs
             if norms is not None:
                 meet(team)
-                before, whole = layers[number - 1], work.gradient
-                differentiate_norm(team, norms, number - 1, before, weights, whole, earlier, rows)
+                deltas, whole = pointer(work.deltas, layer.input), work.gradient
+                differentiate_norm(team, norms, number - 1, before, weights, whole, deltas, rows)
         meet(team)
+
+
+@compiled
+def _weight_gradient(
+    team: Team | None, layer: Record, work: Workspace, inputs: Span, outputs: Span, rows: int
+) -> None:
+    """A product can leave out rows, but no columns. So with few live outputs, it is transposed."""
+    wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
+    seen, deltas = pointer(work.activations, layer.input), pointer(work.deltas, layer.output)
+    gradient = pointer(work.gradient, layer.weight)
+    turned = layer.rows * (max(4, outputs.length) * rows + _TRANSPOSING * layer.columns)
+    is_turned = team is None and turned < layer.columns * inputs.length * rows
+    if is_turned:
+        a, b, out, live = Matrix(deltas, 1, wide_out), seen, work.transposed, outputs
+        height, width, stride = layer.outputs, layer.rows, wide_in
+    else:
+        a, b, out, live = Matrix(seen, 1, wide_in), deltas, gradient, inputs
+        height, width, stride = layer.inputs, layer.columns, wide_out
+    for i in range(live.length * stride if live.length == height else 0, height * stride):
+        out[i] = 0
+    samples, totals = Span(work.counting, rows), Span(work.totals, width)
+    product(team, a, b, work.zeros, -np.inf, out, live, samples, totals, stride)
+    if is_turned:
+        transpose(team, Matrix(out, wide_in, 1), layer.outputs, layer.inputs, gradient, wide_out)
+
+
+@compiled
+def _bias_gradient(
+    team: Team | None, layer: Record, work: Workspace, rows: int, through_relu: bool
+) -> None:
+    """Adds up the deltas. On the way, it can take them back through the layer's ReLU."""
+    like, wide = simd.lanes(team, rows), layer.padded_outputs
+    made, deltas = pointer(work.activations, layer.output), pointer(work.deltas, layer.output)
+    for strip in share(team, layer.columns // simd.width(like)):
+        sums, first = like, strip * simd.width(like)
+        for row in range(rows):
+            delta = simd.load(like, deltas, row * wide + first)
+            if through_relu:
+                delta = simd.where_positive(simd.load(like, made, row * wide + first), delta, like)
+                simd.store(delta, deltas, row * wide + first)
+            sums = simd.add(sums, delta)
+        simd.store(sums, work.gradient, layer.bias + first)
+
+
+@compiled
+def _pass_back(
+    team: Team | None, layer: Record, weights: Any, work: Workspace, outputs: Span, rows: int
+) -> None:
+    """Finds the deltas of the layer's inputs."""
+    wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
+    earlier = pointer(work.deltas, layer.input)
+    matrix = Matrix(pointer(weights, layer.weight), wide_out, 1)
+    transpose(team, matrix, layer.inputs, layer.outputs, work.transposed, wide_in)
+    meet(team)
+    deltas = Matrix(pointer(work.deltas, layer.output), wide_out, 1)
+    samples, totals = Span(work.counting, rows), Span(work.totals, layer.rows)
+    product(
+        team,
+        deltas,
+        work.transposed,
+        work.zeros,
+        -np.inf,
+        earlier,
+        samples,
+        outputs,
+        totals,
+        wide_in,
+    )
+    meet(team)

@@ -14,7 +14,7 @@ NARROW = 16
 """Rows are padded to a multiple of this. In a layer no wider, no unit is worth leaving out."""
 _DOUBLE = 32
 _WIDEST = 64 if WIDTH == 16 else 16  # with AVX-512 there are also twice as many registers
-_ONE_ROW, _FOUR_ROWS, _MOST_ROWS = fixed(1), fixed(4), fixed(WIDTH // 2)
+_ONE_ROW, _FOUR_ROWS, _TWELVE_ROWS, _MOST_ROWS = map(fixed, (1, 4, 12, WIDTH // 2))
 
 
 class Matrix(NamedTuple):
@@ -43,9 +43,9 @@ def stride_for(length: int, on_gpu: bool) -> int:
     return wide + NARROW * (wide % 128 == 0 and not on_gpu)
 
 
-def aligned_zeros(rows: int, columns: int, spare: int = 0) -> Array:
+def aligned_zeros(rows: int, columns: int) -> Array:
     """Starts on a cache line: a vector that straddles two costs double."""
-    raw = np.zeros(rows * columns + spare + 16, np.float32)
+    raw = np.zeros(rows * columns + 16, np.float32)
     skip = -raw.ctypes.data % 64 // 4
     return raw[skip : skip + rows * columns].reshape(rows, columns)
 
@@ -75,7 +75,13 @@ def product(
             _whole(narrow, _MOST_ROWS, Matrix(a.origin, NARROW, 1), *rest)
             return
         if a.across == NARROW and rows.length >= 4:
-            _whole(narrow, _FOUR_ROWS, Matrix(a.origin, 1, NARROW), *rest)
+            across = Matrix(a.origin, 1, NARROW)
+            if WIDTH == 16 and rows.length == 12:
+                _whole(narrow, _TWELVE_ROWS, across, *rest)
+            elif rows.length >= WIDTH // 2:
+                _whole(narrow, _MOST_ROWS, across, *rest)
+            else:
+                _whole(narrow, _FOUR_ROWS, across, *rest)
             return
     job = a, b, bias, floor, out, rows, terms, totals, stride
     while column < totals.length:
@@ -84,6 +90,8 @@ def product(
             column += _strip(simd.zeros(_WIDEST), _FOUR_ROWS, column, *job)
         elif left >= _DOUBLE and _WIDEST > NARROW:
             column += _strip(simd.zeros(_DOUBLE), _FOUR_ROWS, column, *job)
+        elif rows.length > 4:
+            column += _strip(narrow, _MOST_ROWS, column, *job)
         elif rows.length > 1:
             column += _strip(narrow, _FOUR_ROWS, column, *job)
         else:
@@ -144,13 +152,14 @@ def _strip(
 
 @kernel_or(tiles.transpose)
 def transpose(
-    team: Team | None, source: Any, out: Any, rows: int, stride: int, columns: int
+    team: Team | None, source: Matrix, rows: int, columns: int, out: Any, stride: int
 ) -> None:
-    """The rows of `out` are `stride` long. What they hold past `rows` is of no use."""
+    """`out` gets a row for each column. What those hold past `rows` is zero."""
     for i in range(0, rows, WIDTH):
         for j in range(0, columns, WIDTH):
+            corner, there = pointer(source.origin, i * source.down + j), j * stride + i
             simd.transpose_square(
-                pointer(source, i * columns + j), columns, pointer(out, j * stride + i), stride
+                corner, source.down, rows - i, pointer(out, there), stride, columns - j
             )
 
 

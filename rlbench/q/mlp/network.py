@@ -51,14 +51,11 @@ class Mlp(NamedTuple):
     ) -> "Mlp":
         layers, count, cells = _lay_out(net, rows, on_gpu)
         widest = max(stride_for(width, on_gpu) for width in net.widths)
-        # Transposing reads whole squares, which may reach past a trial's weights.
-        spare = 16 * widest
-        online, target = (aligned_zeros(len(weights), count, spare) for _ in range(2))
-        square = max((layers["padded_inputs"] * layers["padded_outputs"])[1:], default=0)
-        sizes = cells, cells, count, int(square), 16 + widest, max(widest, PARTIAL_SUMS)
+        online, target = (aligned_zeros(len(weights), count) for _ in range(2))
+        square = max((layers["padded_inputs"] * layers["padded_outputs"])[on_gpu:], default=0)
+        sizes = cells, cells, count, int(square), widest, max(widest, PARTIAL_SUMS)
         lists = np.tile(np.arange(widest), len(layers)), np.arange(max(rows, widest))
         work = Workspace._make([*(aligned_zeros(1, n)[0] for n in sizes), *lists])
-        work.constants[0] = 1
         moments = aligned_zeros(2 * len(weights), count).reshape(-1, 2, count)
         target = target if has_target else online
         inputs_are = net.one_hot, net.input_scale
@@ -185,7 +182,7 @@ def _lay_out(net: Architecture, rows: int, on_gpu: bool) -> tuple[Array, int, in
     for i, (inputs, outputs) in enumerate(zip(net.widths, net.widths[1:], strict=False)):
         wide_in, wide_out = stride_for(inputs, on_gpu), stride_for(outputs, on_gpu)
         bias, output = count + inputs * wide_out, cells + rows * wide_in
-        sizes = inputs, outputs, padded(outputs, on_gpu), wide_in, wide_out
+        sizes = inputs, outputs, padded(inputs, on_gpu), padded(outputs, on_gpu), wide_in, wide_out
         layers[i] = *sizes, count, bias, cells, output, i * widest, inputs
         vectors = 3 if net.layer_norm and i < len(net.hidden) else 1
         count, cells = bias + vectors * wide_out, output

@@ -136,23 +136,26 @@ def _masked(builder: Any, verb: str, kind: Any, *arguments: Any) -> Any:
     """The last argument is the number of lanes to touch."""
     *given, count = arguments
     mask = _first_lanes(builder, kind, count)
-    given += [_INT(4), mask, kind(None)] if verb == "load" else [_INT(4), mask]
+    given += [_INT(1), mask, kind(None)] if verb == "load" else [_INT(1), mask]
     function = ir.FunctionType(kind if verb == "load" else ir.VoidType(), [g.type for g in given])
-    name = f"llvm.masked.{verb}.v{kind.count}f32.p0"
+    name = f"llvm.masked.{verb}.v{kind.count}{kind.element.intrinsic_name}.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, function, name), given)
 
 
 @intrinsic
 def load_some(typing: Any, like: Any, source: Any, offset: Any, count: Any) -> Any:
-    """Reads at most `count` floats, and at least one. The other lanes are zero."""
+    """Reads at most `count` numbers of any type, and at least one. The other lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(builder, args[1], args[2], args[0].type)
+        kind = ir.VectorType(context.get_data_type(source.dtype), like.width)
+        address = _address(builder, args[1], args[2], kind)
         if like.width == 1:
-            return builder.load(address, align=4)
-        return _masked(builder, "load", args[0].type, address, args[3])
+            found = builder.load(address, align=source.dtype.bitwidth // 8)
+        else:
+            found = _masked(builder, "load", kind, address, args[3])
+        return found if kind == args[0].type else builder.uitofp(found, args[0].type)
 
-    return like(like, _POINTER, types.intp, types.intp), generate
+    return like(like, source, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -303,16 +306,27 @@ def at_most(typing: Any, vector: Any, bound: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(typing: Any, source: Any, stride: Any, out: Any, out_stride: Any) -> Any:
-    """Transposes WIDTH × WIDTH floats, by log2(WIDTH) rounds of interleaving."""
+def transpose_square(
+    typing: Any, source: Any, stride: Any, height: Any, out: Any, out_stride: Any, out_height: Any
+) -> Any:
+    """Transposes WIDTH × WIDTH floats, by log2(WIDTH) rounds of interleaving.
+
+    Rows past `height` count as zeros, and those past `out_height` aren't written.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, half = ir.VectorType(ir.FloatType(), WIDTH), WIDTH // 2
 
-        def row(start: Any, step: Any, number: int) -> Any:
-            return _address(builder, start, builder.mul(step, step.type(number)), kind)
+        def row(side: Any, number: int) -> tuple[Any, Any]:
+            start, step, count = side
+            is_there = builder.icmp_signed(">", count, count.type(number))
+            place = builder.select(is_there, step.type(number), step.type(0))
+            return is_there, _address(builder, start, builder.mul(step, place), kind)
 
-        rows = [builder.load(row(args[0], args[1], i), align=4) for i in range(WIDTH)]
+        rows = [
+            builder.select(is_there, builder.load(address, align=4), kind(None))
+            for is_there, address in (row(args[:3], i) for i in range(WIDTH))
+        ]
         low = [i + side for i in range(half) for side in (0, WIDTH)]
         for _ in range(half.bit_length()):
             rows = [
@@ -320,7 +334,8 @@ def transpose_square(typing: Any, source: Any, stride: Any, out: Any, out_stride
                 for i in range(half)
                 for shift in (0, half)
             ]
-        for i, vector in enumerate(rows):
-            builder.store(vector, row(args[2], args[3], i), align=4)
+        for i in reversed(range(WIDTH)):  # a spare row lands on the first, which comes last
+            builder.store(rows[i], row(args[3:], i)[1], align=4)
 
-    return types.void(_POINTER, types.intp, _POINTER, types.intp), generate
+    sides = _POINTER, types.intp, types.intp
+    return types.void(*sides, *sides), generate

@@ -20,11 +20,11 @@ class TargetCache(NamedTuple):
     @classmethod
     def of(cls, keys: Array, stamps: Array, actions: int) -> "TargetCache":
         kept = np.zeros((*stamps.shape, actions), np.float32)
-        return cls(keys.view(np.uint64), stamps, kept, np.ones(len(stamps), np.uint32))
+        return cls(keys, stamps, kept, np.ones(len(stamps), np.uint32))
 
     @classmethod
     def unused(cls, trials: int) -> "TargetCache":
-        return cls.of(np.zeros((trials, 0), np.uint64), np.zeros((trials, 0), np.uint32), 1)
+        return cls.of(np.zeros((trials, 0), np.int64), np.zeros((trials, 0), np.uint32), 1)
 
     @compiled
     def serves(self, role: int) -> bool:
@@ -44,7 +44,7 @@ class TargetCache(NamedTuple):
         """Keeps the values of the picked samples, and fills in the others'."""
         keys, kept = self.keys[t], self.kept[t]
         for row in range(count):
-            pick = np.uint64(picks[row])
+            pick = picks[row]
             self.stamps[t, keys[pick]] = self.eras[t]
             for action in range(actions):
                 kept[keys[pick], action] = out[pick, action, 0]

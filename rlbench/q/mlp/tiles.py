@@ -49,10 +49,11 @@ def product(
         simd.store_rows(sums, floor, pointer(out, column), picks, stride)
 
 
-def transpose(team: Team, source: Any, out: Any, rows: int, stride: int, columns: int) -> None:
+def transpose(team: Team, source: Any, rows: int, columns: int, out: Any, stride: int) -> None:
     for cell in share(team, rows * columns):
         i = np.int64(np.uint32(cell) // np.uint32(columns))
-        out[(cell - i * columns) * stride + i] = source[cell]
+        j = cell - i * columns
+        out[j * stride + i] = source.origin[i * source.down + j]
 
 
 def norm(team: Team, vector: Any, scratch: Any) -> float:

@@ -1,13 +1,13 @@
 """The forward pass and losses of a population of networks. Every tensor leads with the trial."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from rlbench.q.architecture import Architecture
+from rlbench.q.torch.large_layers import LargeLayer, is_large
 
 Parameters = dict[str, Tensor]
 Own = Callable[[Parameters, Tensor], Tensor]
@@ -36,28 +36,11 @@ def forward(
     return x
 
 
-class _IntoGrad(torch.autograd.Function):
-    """`baddbmm`, whose weight's gradient goes straight to `weight.grad`.
-
-    For a large layer on a CPU, getting fresh memory for it takes longer than the product.
-    """
-
-    @staticmethod
-    def forward(context: Any, bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(x, weight)
-        return torch.baddbmm(bias, x, weight)
-
-    @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        (slope,), (x, weight) = slopes, context.saved_tensors
-        torch.bmm(x.mT, slope, out=weight.grad)
-        return slope.sum(1, True), slope @ weight.mT if context.needs_input_grad[1] else None, None
-
-
 def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
     for i in range(len(net.hidden) + 1):
         weight = weights[f"dense{i}.weight"]
-        multiply = torch.baddbmm if weight.grad is None else _IntoGrad.apply
+        has_a_batch = weight.requires_grad or x.shape[1] > 4  # for fewer rows, torch is quicker
+        multiply = LargeLayer.apply if has_a_batch and is_large(weight) else torch.baddbmm
         x = multiply(weights[f"dense{i}.bias"][:, None], x, weight)
         if i < len(net.hidden):
             if net.layer_norm:

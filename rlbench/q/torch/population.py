@@ -13,12 +13,12 @@ from rlbench.q.architecture import Architecture, Weights, by_role
 from rlbench.q.mlp.matrix import padded
 from rlbench.q.mlp.optimiser import Factors, descend, factors
 from rlbench.q.torch.device import Graphed
+from rlbench.q.torch.large_layers import is_large
 from rlbench.q.torch.network import Parameters, forward, losses
 from rlbench.q.torch.own import OwnArchitecture
 
 _FEATURES_AT_ONCE = 2**24
 CONTROLS = 3 + len(Factors._fields)
-_LARGE = 2**16  # weights in one layer
 
 
 class Population(Foreign):
@@ -43,9 +43,9 @@ class Population(Foreign):
             n: v.detach().requires_grad_() for n, v in self.unflatten(self.online).items()
         }
         self.gradients = self.unflatten(self.gradient)
-        for name, shape in self.shapes.items():
-            if device == "cpu" and not self.own and len(shape) == 2 and math.prod(shape) > _LARGE:
-                self.leaves[name].grad = self.gradients.pop(name)
+        for name, leaf in self.leaves.items():
+            if not self.own and is_large(leaf):
+                leaf.grad = self.gradients.pop(name)
         # On a CPU, the compiled optimiser makes one pass over memory where torch's make eight.
         self.host_optimiser = device == "cpu"
 
