@@ -15,19 +15,20 @@ budget:  # the limits that you give replace the default ones; training ends at t
   stop_at_return: null  # stop once an evaluation during training averages this return
 
 eval:
-  episodes: 100  # episodes in the final evaluation; where the model is known, returns are exact instead
+  episodes: auto  # episodes in the final evaluation; auto: 100, or 10 for a task with no end; where the model is known, returns are exact instead
   every: auto  # interval between evaluations during training; auto: 20 evaluations; null: none
   unit: steps  # the unit of eval.every: steps, episodes or updates
-  interim_episodes: 10  # episodes in each evaluation during training; at most eval.episodes
+  interim_episodes: auto  # episodes in each evaluation during training, at most eval.episodes; auto: 10, or 1 for a task with no end
   epsilon: 0.0  # the chance of a random action in evaluations
   keep: last  # the weights to keep and rank: last, or best in the evaluations during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
-  metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; eval_efficiency is env=fruit's
+  metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; also eval_reward_per_step, env=fruit's eval_efficiency, and eval_KEY for a key of env.info, or -eval_KEY if less is better
 
 curves:
   whole_episodes: 300000  # training episodes that a trial stores one by one; later ones are merged into bins
 
 terms: null  # an algorithm whose tuned values every algorithm takes, to compare them on equal terms
+policy: null  # your own module:function, for algo=fixed to play
 seed: 0  # the first seed
 seeds: 1  # trials of each configuration
 device: auto  # auto, cpu, cuda or cuda:N

@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from rlbench.api import compare, evaluate, load, log, play, resume, train, tune
+from rlbench.api import compare, evaluate, export, load, log, play, resume, save_mdp, train, tune
 from rlbench.errors import StudyWarning, UserError
 from rlbench.study.outcome import Interrupted, Search, Study
 
@@ -14,10 +14,12 @@ __all__ = [
     "UserError",
     "compare",
     "evaluate",
+    "export",
     "load",
     "log",
     "play",
     "resume",
+    "save_mdp",
     "train",
     "tune",
 ]

@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlbench import tracking
 from rlbench.config.trees import MULTIRUN_FLAGS
@@ -15,6 +15,7 @@ from rlbench.study.outcome import Search, Study
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rlbench.config.schema import Config
     from rlbench.report.video import Recording
     from rlbench.store.folder import Folder
     from rlbench.trial.policy import Policy
@@ -110,10 +111,38 @@ def load(folder: PathLike, trial: int | None = None, network: str | None = None)
     return load_policy(opened, trial, network)
 
 
+def _with_its_code(folder: "Folder", trial: int | None) -> tuple[int, "Config", "Policy"]:
+    from rlbench.store.revision import stored_configuration
+    from rlbench.trial.policy import load_policy, named_by
+
+    trial = _typical_trial(folder) if trial is None else trial
+    config = stored_configuration(folder, folder.entry_of(trial).number).config
+    return trial, config, load_policy(folder, trial, named_by(config))
+
+
+def export(folder: PathLike, out: PathLike, trial: int | None = None) -> Path:
+    """Writes a policy as .onnx or .csv; by default, the best configuration's median trial's."""
+    from rlbench import exporting
+    from rlbench.store.folder import Folder
+
+    exporting.write(_with_its_code(Folder.open(folder), trial)[2], path := Path(out).expanduser())
+    return path
+
+
+def save_mdp(file: PathLike, P: Any, R: Any, **others: Any) -> None:
+    """Writes a file for `env=mdp`. `P` and `R` may be a SciPy sparse matrix for each action."""
+    from rlbench.envs import mdp
+
+    mdp.save(file, P, R, **others)
+
+
 def evaluate(
     folder: PathLike, overrides: Sequence[str] = (), trial: int | None = None
 ) -> "pd.DataFrame":
-    """Evaluates stored policies on new episodes. Overrides may set `eval.*`, `env.*` and `seed`."""
+    """Evaluates stored policies on new episodes.
+
+    Overrides may set `eval.*`, `env.*` and `seed`. Commas sweep `env.*` and `eval.epsilon`.
+    """
     from rlbench.store.folder import Folder
     from rlbench.study.reevaluation import reevaluate
 
@@ -130,13 +159,9 @@ def play(
     """Records an episode as a GIF or MP4; by default, of the best configuration's median trial."""
     from rlbench.report import video
     from rlbench.store.folder import Folder
-    from rlbench.store.revision import stored_configuration
-    from rlbench.trial.policy import named_by
 
     opened = Folder.open(folder)
-    trial = _typical_trial(opened) if trial is None else trial
-    config = stored_configuration(opened, opened.entry_of(trial).number).config
-    policy = load(folder, trial, named_by(config))
+    trial, config, policy = _with_its_code(opened, trial)
     path = (
         Path(out) if out is not None else opened.path / "videos" / f"trial_{trial}_seed_{seed}.gif"
     )

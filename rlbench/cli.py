@@ -110,7 +110,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "eval",
         _evaluate,
         "evaluate trained policies",
-        "such as eval.episodes=1000, or env.slip=0.2",
+        "such as eval.episodes=1000, or env.slip=0,0.1,0.2 for a robustness curve",
     )
     reevaluate.add_argument("--trial", type=int, help="only this trial")
     play = command("play", _play, "record a policy as a GIF or MP4")
@@ -121,6 +121,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     play.add_argument("--trial", type=int, help="default: the best configuration's median trial")
     play.add_argument("--seed", type=int, default=0, help="of the episode")
     play.add_argument("--max-steps", type=int, default=2000)
+    export = command("export", _export, "write a policy as ONNX, or its table as CSV")
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--out", metavar="FILE", required=True, help="ending in .onnx or .csv")
+    export.add_argument("--trial", type=int, help="default: the best configuration's median trial")
     papers = command("reproduce", _reproduce, "run the papers' studies, and judge each claim")
     papers.add_argument(
         "words",
@@ -218,15 +222,27 @@ def _show(study: Study) -> None:
 
 def _evaluate(options: argparse.Namespace) -> None:
     from rlbench.analysis.collection import Reevaluated
-    from rlbench.config.overrides import read_changes
-    from rlbench.report.console import print_rankings, print_scores
+    from rlbench.report import robustness
+    from rlbench.report.console import print_rankings, print_scores, print_table
     from rlbench.store.folder import Folder
+    from rlbench.study.reevaluation import read
 
     results = api.evaluate(options.folder, options.overrides, options.trial)
+    folder, ((changes, *_), swept) = Folder.open(options.folder), read(options.overrides)
+    if swept:
+        metric = changes.get("eval.metric", folder.config(0)["eval"]["metric"]).lstrip("-")
+        metric = metric if metric in results else "eval_return"
+        table = robustness.summarise(results, folder, swept, metric)
+        print_table(robustness.display_columns(table))
+        print(f"Plot: {robustness.write(table, folder)}")
+        return
     print_scores(results)
     if len(results) > 1:
-        changes = read_changes(options.overrides, ("eval", "env", "seed"), "eval")
-        print_rankings(Reevaluated([Folder.open(options.folder)], results, changes))
+        print_rankings(Reevaluated([folder], results, changes))
+
+
+def _export(options: argparse.Namespace) -> None:
+    print(api.export(options.folder, options.out, options.trial))
 
 
 def _play(options: argparse.Namespace) -> None:

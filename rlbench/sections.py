@@ -21,7 +21,7 @@ def _not_a_switch(value: Any) -> Any:
     return value
 
 
-def _names_a_function(value: str) -> str:
+def names_a_function(value: str) -> str:
     module, _, function = value.partition(":")
     if module.endswith(".py") or not all(n.isidentifier() for n in (*module.split("."), function)):
         raise ValueError("should be module:function, such as my_code:shape for my_code.py")
@@ -33,7 +33,7 @@ Whole = Annotated[int, Field(ge=0, le=2**60), BeforeValidator(_not_a_switch)]
 Count = Annotated[int, Field(ge=1, le=2**60), BeforeValidator(_not_a_switch)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
-Reference = Annotated[str, AfterValidator(_names_a_function)]
+Reference = Annotated[str, AfterValidator(names_a_function)]
 Unit = Literal["steps", "episodes", "updates"]
 Rate = Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
 
@@ -65,7 +65,7 @@ class Section(BaseModel):
         """The settings that aren't `Varying`."""
         values = map(self.__dict__.__getitem__, _fixing_shapes(type(self)))
         return tuple(
-            v.shapes() if isinstance(v, Section) else repr(v) if isinstance(v, dict) else v
+            v.shapes() if isinstance(v, Section) else repr(v) if isinstance(v, dict | tuple) else v
             for v in values
         )
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "configuration.md"
-ENVS = ("maze", "taxi", "cliff", "frozenlake", "bias", "fruit", "cartpole", "snake", "atari", "gym")
+ENVS = ("maze", "taxi", "cliff", "frozenlake", "bias", "fruit", "cartpole", "snake", "atari")
+ENVS += ("gym", "own", "mdp")
 SECTIONS = [
     ("Every study", "config", ""),
     ("Every learner", "algo/shared/learner", "algo."),

@@ -11,6 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 
+def is_of_the_check(seed):
+    return seed >= 2**32 - 2**16
+
+
 def register(limit):
     def decorate(cls):
         gymnasium.register(f"{cls.__name__}-v0", cls, max_episode_steps=limit)
@@ -60,7 +64,8 @@ class Spy(Probe):
     seeds, steps = [], []
 
     def reset(self, *, seed=None, options=None):
-        Spy.seeds.append(seed)
+        self.is_recorded = not is_of_the_check(seed)
+        Spy.seeds += [seed] * self.is_recorded
         self.episode_step = 0
         return super().reset(seed=seed)
 
@@ -68,7 +73,8 @@ class Spy(Probe):
         before, self.episode_step = self.state, self.episode_step + 1
         self.state = max(0, self.state + action - 1)
         reward, ended = self.np_random.normal(), self.state == 4
-        Spy.steps.append((before, action, reward, self.state, ended, self.episode_step == 30))
+        step = before, action, reward, self.state, ended, self.episode_step == 30
+        Spy.steps += [step] * self.is_recorded
         return reward, ended
 
 
@@ -78,7 +84,7 @@ class Tie(Probe):
     actions = []  # noqa: RUF012
 
     def move(self, action):
-        Tie.actions.append(action)
+        Tie.actions += [action] * (not is_of_the_check(self.np_random_seed))
         return 0.0, False
 
 
@@ -160,10 +166,18 @@ class Endless(Loop):
 
 @register(5)
 class Faulty(Loop):
+    """Behaves until the check before a study is over."""
+
     def __init__(self, fault="none"):
-        self.fault = fault
+        self.fault, self.is_training = fault, False
+
+    def reset(self, *, seed=None, options=None):
+        self.is_training = not is_of_the_check(seed)
+        return super().reset(seed=seed)
 
     def move(self, action):
+        if not self.is_training:
+            return 1.0, False
         if self.fault == "raise":
             raise RuntimeError("the wheels came off")
         if self.fault == "hang":
@@ -218,6 +232,6 @@ class Waiting(Probe):
     steps = itertools.count()
 
     def move(self, action):
-        if next(self.steps) > 500:  # by then nothing is left to compile
+        if next(self.steps) > 1000:  # by then nothing is left to compile
             Path("waiting").touch()
         return float(Path("go").exists()), False

@@ -4,3 +4,4 @@ defaults:
   - _self_
 id: Acrobot-v1
 termination: success
+rescale: false

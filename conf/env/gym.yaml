@@ -2,9 +2,12 @@
 defaults:
   - override /algo@_global_.algo: dqn
 name: gym
-id: ???  # such as Acrobot-v1, or module:Name-v0 for your own
-kwargs: {}  # for gymnasium.make, such as env.kwargs.natural=true
-rescale: false  # for networks, map each bounded feature onto [−1, 1]
+id: ???  # a registered id such as LunarLander-v3 or module:Name-v0, or your own module:Class or module:factory
+kwargs: {}  # for its constructor, such as env.kwargs.natural=true
+wrappers: []  # applied in order: each is module:Wrapper, or {wrapper:module:Wrapper,keyword:value}
+info: []  # keys of its info to add up over each evaluation episode; each gives a result, eval_KEY
+mask: true  # heed its action mask, if it gives one
+rescale: auto  # for networks; auto: scale the inputs that are very large or small; true: map each bounded one onto [−1, 1]; false: neither
 termination: failure  # what reaching a terminal state means to reward.failure: failure or success
 max_steps: null  # null: the environment's own limit, or else 10,000
-compiled: true  # use rlbench's own quick code for Acrobot, MountainCar and Blackjack; false: Gymnasium's
+compiled: true  # use a table P that agrees with its step, or our own Acrobot, MountainCar and Blackjack; false: always its Python code

@@ -5,7 +5,6 @@ defaults:
   - override /algo: ddqn
 env: {size: 6, observation: board}
 algo:
-  conv: []
   hidden: [128, 128]
   gamma: 0.995
   n_step: 3

@@ -65,11 +65,11 @@ class Replaying(Network):
 
     def _replay(self, setup: Setup) -> Replay:
         spec, envs, count = setup.specs[0], setup.envs, self.batch_size
-        stack, features = extent(spec.frame_stack), spec.encoding.features
+        stack, features = extent(spec.frame_stack), spec.encoding.width
         sampling = SAMPLINGS.index(self.replay.replace("ized", "ised"))
         index = ReplayIndex.of(envs, self.buffer_size, count, stack, sampling)
         batch, shape = new_batch(envs, count), (*index.slots.shape, features // spec.frame_stack)
-        if setup.store_device == "cpu":
+        if setup.store_device == "cpu" or spec.encoding.actions:  # the host reads the masks
             store = HostStore(np.zeros(shape, spec.encoding.dtype), stack)
             return Replay(index, store, batch, *(new_observations(envs, count) for _ in range(2)))
         from rlbench.q.torch.device import DeviceStore

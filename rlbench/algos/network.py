@@ -11,6 +11,7 @@ from rlbench.algos.base import Layout, Learner, Setup
 from rlbench.core.loop import QFunction
 from rlbench.core.random import Purpose, seeds
 from rlbench.core.team import LARGEST_TEAM, WARP
+from rlbench.envs.scaling import scaling_for
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task
 from rlbench.errors import UserError
@@ -55,7 +56,7 @@ class Network(Learner):
 
     def layout(self, config: "Config", task: Task) -> Layout:
         encoding = Encoding(task.observations, tabular=False, rescale=task.rescale)
-        net = self._architecture(encoding, int(task.actions.n))
+        net = self._architecture(encoding, task)
         if ":" in self.rule and self.quantiles > 1:
             raise UserError(
                 f"algo.rule={self.rule} gives one value, and algo.quantiles needs a "
@@ -63,28 +64,20 @@ class Network(Learner):
             )
         return Layout(encoding, self.quantiles, net, *self._placement(config, task, net))
 
-    def _architecture(self, encoding: Encoding, actions: int) -> Architecture:
+    def _architecture(self, encoding: Encoding, task: Task) -> Architecture:
         conv = self.conv or ()
         if self.conv is None and encoding.is_image:
             conv = _NATURE_CONV if min(encoding.shape[1:]) >= 36 else _SMALL_CONV
+        sizes = encoding.shape, encoding.is_index, int(task.actions.n)
+        shared = scaling_for(encoding, task.extremes)._asdict()
+        shared |= {"quantiles": self.quantiles, "dueling": self.dueling}
         if self.network:
             from rlbench.q.torch.own import OwnArchitecture
 
-            sizes = encoding.shape, encoding.is_index, actions, (), (), encoding.input_scale
-            return OwnArchitecture(*sizes, self.quantiles, self.dueling, function=self.network)
+            return OwnArchitecture(*sizes, (), function=self.network, **shared)
         if conv and not encoding.is_image:
             raise UserError("algo.conv needs image observations. Set algo.conv=null.")
-        net = Architecture(
-            encoding.shape,
-            encoding.is_index,
-            actions,
-            self.hidden,
-            conv,
-            encoding.input_scale,
-            self.quantiles,
-            self.dueling,
-            self.layer_norm,
-        )
+        net = Architecture(*sizes, self.hidden, conv, layer_norm=self.layer_norm, **shared)
         if any(min(shape) < 1 for shape in net.feature_maps()):
             raise UserError(
                 f"algo.conv shrinks a {encoding.shape} image to nothing. "

@@ -29,7 +29,7 @@ class Planner(NonLearner):
         if task.model is None:
             raise UserError(
                 f"algo={self.name} needs a known model, which {config.env.setting} doesn't have. "
-                "Use a learner such as algo=dqn, or env=maze, taxi, cliff or frozenlake."
+                "Use a learner such as algo=dqn, or env=maze, taxi, cliff, frozenlake or mdp."
             )
         if config.reward.by_time or config.reward.bonus:
             raise UserError(

@@ -164,7 +164,8 @@ class Collection:
     ) -> Ranking:
         members = [self.members[number] for number in numbers]
         metric, *others = {member.config.eval.metric for member in members}
-        if others or metric not in results or results[metric].isna().all():
+        column = metric.removeprefix("-")
+        if others or column not in results or results[column].isna().all():
             metric = "eval_return"
         best = {n for n in numbers if self.members[n].settings.get("eval.keep") == "best"}
         columns = [{key: _cell(member.value(key)) for key in keys} for member in members]

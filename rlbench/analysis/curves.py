@@ -51,9 +51,11 @@ def mean_curves(
             continue
         summary = whole if is_reached.all() else {n: c[is_reached] for n, c in whole.items()}
         names = {name: c for name, (kind, c) in CURVES.items() if kind == is_evaluation}
+        if is_evaluation:  # the values of env.info
+            names |= {c.replace("_", "/", 1): c for c in summary if c.startswith("eval_")}
         for name, rows in _on_grid(summary, axis, grids[is_evaluation], names):
             moments.setdefault(name, _Moments()).add(rows)
-    found = {n: moments[n].curve(grids[CURVES[n][0]]) for n in CURVES if n in moments}
+    found = {name: each.curve(grids[name.startswith("eval/")]) for name, each in moments.items()}
     return {name: curve for name, curve in found.items() if len(curve.x)}
 
 

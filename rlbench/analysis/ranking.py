@@ -20,6 +20,7 @@ MEASURES = {
     "interim_return": "mean evaluation return during training",
     "train_return": "mean training return",
     "eval_efficiency": "efficiency",
+    "eval_reward_per_step": "reward per step",
 }
 
 
@@ -43,9 +44,15 @@ class Ranking:
     @property
     def measure(self) -> str:
         if self.weights == "last" or not self.metric.startswith("eval_"):
-            return MEASURES[self.metric]
+            return MEASURES.get(self.metric) or self._info_words
         kept = "best checkpoint" if self.weights == "best" else "last or best weights (eval.keep)"
         return f"{self.metric.removeprefix('eval_')} of the {kept}"
+
+    @property
+    def _info_words(self) -> str:
+        return (
+            f"{'negated ' * self.metric.startswith('-')}{self.metric.partition('_')[2]} per episode"
+        )
 
     @cached_property
     def _axes(self) -> list[tuple[Array, Array]]:
@@ -60,6 +67,8 @@ class Ranking:
         return grid
 
     def _column(self, name: str) -> Array:
+        if name.startswith("-"):
+            return 0 - self._column(name[1:])
         return self._grid(self.results[name].to_numpy(float) if name in self.results else np.nan)
 
     def _is(self, *statuses: str) -> Array:
@@ -163,6 +172,9 @@ class Ranking:
             keeps_best = np.c_[np.isin(numbers, list(self.kept_best))]
             last = np.where(keeps_best, column("last_return"), column("eval_return"))
             rows["last_return"] = last.sum(axis=1, where=has_ended) / ended
+        if "eval_reward_per_step" in self.results and (self.results["eval_truncated"] == 1).all():
+            rates = np.where(np.isnan(values), np.nan, column("eval_reward_per_step"))
+            rows["reward_per_step"] = statistics.mean_intervals(rates)[0]
         if "study" in self.results:
             names = self.results.groupby("configuration")["study"].unique()
             rows["study"] = list(map(", ".join, names))
@@ -255,6 +267,7 @@ def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
             for seeds, mean, low, high in intervals
         ],
         "return of the last weights": numbers("last_return"),
+        "reward per step": numbers("reward_per_step"),
         "survivors only": numbers("survivors_mean"),
         "optimum": numbers("optimum"),
         "short by": numbers("shortfall"),

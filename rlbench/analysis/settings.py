@@ -15,11 +15,14 @@ Settings = dict[str, Any]
 
 ABSENT = "–"
 GROUP_NAMES = {"env": "env.name", "algo": "algo.name", "reward": "reward.name"}
-_SECTIONS = {"env", "algo", "reward", "budget", "eval"}
+_NAMING = ("env.id", "env.module", "env.game", "env.name")
+_SECTIONS = {"env", "algo", "reward", "budget", "eval", "policy"}
 _AGENTS_SIDE = {  # how the agent sees and treats a task, whose score still means the same
     "env.observation",
     "env.rescale",
     "env.compiled",
+    "env.mask",
+    "env.info",
     "env.termination",
     "env.frame_size",
     "env.frame_stack",
@@ -73,7 +76,7 @@ def titles(tasks: Sequence[Settings], swept: Sequence[Mapping[str, Any]]) -> lis
 
 
 def _name(tasks: Sequence[Settings]) -> list[list[str]]:
-    names = [task.get("env.id") or task.get("env.game") or task["env.name"] for task in tasks]
+    names = [next(filter(None, map(task.get, _NAMING))) for task in tasks]
     return [[f"env={name}"] if len(set(names)) > 1 else [] for name in names]
 
 

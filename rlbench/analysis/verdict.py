@@ -52,7 +52,7 @@ def _headline(ranking: Ranking) -> str:
         whose = "Every configuration lost trials" if len(table) > 1 else "Trials were lost"
         return f"{whose}, so there is no fair mean: the survivors' would flatter."
     is_finished = ranking.results["status"] == "finished"
-    if (unscored := is_finished & ranking.results[ranking.metric].isna()).any():
+    if (unscored := is_finished & ranking.results[ranking.metric.lstrip("-")].isna()).any():
         configuration = ranking.results["configuration"][unscored].iat[0]
         label = ranking.labels[table["configuration"].tolist().index(configuration)]
         return f"No winner can be named, since {label} has no {ranking.measure}."

@@ -11,6 +11,8 @@ def idle_settings(config: Config) -> Iterator[Idle]:
     yield from config.algo.idle(config)
     if not config.reward.bonus:
         yield Idle("reward.bonus_step", "reward.bonus is 0", "reward.bonus")
+    if config.algo.name != "fixed":
+        yield Idle("policy", "only algo=fixed plays it")
     yield from _of_evaluation(config)
 
 
@@ -29,6 +31,7 @@ def _of_evaluation(config: Config) -> Iterator[Idle]:
         if limit and settings.every > limit:
             why = f"the first evaluation would come after the budget of {limit:,} {settings.unit}"
             yield Idle(f"eval.every eval.interim_episodes{best}{metric}", why, "budget")
-    if settings.interim_episodes > settings.episodes:
-        why = f"it can't exceed eval.episodes, {settings.episodes:,}"
+    most = 100 if settings.episodes == "auto" else settings.episodes
+    if settings.interim_episodes != "auto" and settings.interim_episodes > most:
+        why = f"it can't exceed eval.episodes, {most:,}"
         yield Idle("eval.interim_episodes", why, "eval.episodes")

@@ -1,5 +1,6 @@
 """Reads overrides with Hydra's parser, and spells out what a sweep runs over."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -58,16 +59,25 @@ def read_axis(parser: OverridesParser, line: str) -> Axis:
 
 
 def read_changes(lines: Sequence[str], allowed: Sequence[str], command: str) -> dict[str, Any]:
-    parser = OverridesParser.create()
-    changes: dict[str, Any] = {}
+    return read_sweep(lines, allowed, command, ())[0][0]
+
+
+def read_sweep(
+    lines: Sequence[str], allowed: Sequence[str], command: str, may_vary: Sequence[str]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The changes for each combination, and the swept keys. Only `may_vary` can be swept."""
+    parser, axes = OverridesParser.create(), {}
     for line in lines:
         axis = read_axis(parser, line)
-        if axis.swept:
-            raise UserError(f"{line}: `rlbench {command}` takes one value for each key.")
+        if axis.swept and not any(overlap(axis.key, key) for key in may_vary):
+            but = f", but for {' and '.join(may_vary)}" * bool(may_vary)
+            raise UserError(f"{line}: `rlbench {command}` takes one value for each key{but}.")
         if axis.key.partition(".")[0] not in allowed:
             raise UserError(f"{line}: `rlbench {command}` can change only {', '.join(allowed)}.")
-        changes.update(flatten({axis.key: axis.settings[0].value}))
-    return changes
+        axes[axis.key] = axis
+    choices = itertools.product(*(axis.settings for axis in axes.values()))
+    changes = [dict(flatten({s.key: s.value for s in settings})) for settings in choices]
+    return changes, [key for key, axis in axes.items() if axis.swept]
 
 
 def parse(parser: OverridesParser, line: str) -> Override:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from rlbench.algos.base import Algo
 from rlbench.envs.base import Env
+from rlbench.errors import suggest
 from rlbench.sections import (
     Count,
     Number,
@@ -17,6 +18,15 @@ from rlbench.sections import (
     Varying,
     Whole,
     kinds,
+)
+
+Episodes = Annotated[int, Field(ge=1, le=10_000_000)] | Literal["auto"]
+METRICS = (
+    "eval_return",
+    "interim_return",
+    "train_return",
+    "eval_efficiency",
+    "eval_reward_per_step",
 )
 
 
@@ -49,14 +59,14 @@ class Budget(Section):
 
 
 class Evaluation(Section):
-    episodes: Annotated[int, Field(ge=1, le=10_000_000)]
+    episodes: Episodes
     every: Varying[Count | Literal["auto"] | None]
     unit: Varying[Unit]
-    interim_episodes: Annotated[int, Field(ge=1, le=10_000_000)]
+    interim_episodes: Episodes
     epsilon: Share
     keep: Varying[Literal["last", "best"]]
     threshold: Varying[Number | None]
-    metric: Varying[Literal["eval_return", "interim_return", "train_return", "eval_efficiency"]]
+    metric: Varying[str]
 
 
 class Curves(Section):
@@ -155,6 +165,7 @@ class Config(Section):
     eval: Evaluation
     curves: Varying[Curves] = Curves(whole_episodes=300_000)
     terms: Varying[str | None] = None
+    policy: Reference | None = None
     seed: Varying[Whole]
     seeds: Varying[Count]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d+)$")]
@@ -173,5 +184,15 @@ class Config(Section):
         if self.eval.every is None and self.budget.stop_at_return is not None:
             raise ValueError(
                 "budget.stop_at_return needs evaluations during training; set eval.every"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_metric(self) -> Self:
+        infos = [f"{sign}eval_{key}" for key in self.env.info_keys for sign in ("", "-")]
+        if self.eval.metric not in (*METRICS, *infos):
+            hint = suggest(self.eval.metric, (*METRICS, *infos)).rstrip(".")
+            raise ValueError(
+                f"eval.metric={self.eval.metric} is neither a metric nor from env.info. {hint}"
             )
         return self

@@ -99,7 +99,7 @@ def checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
         dict.fromkeys(_reason(p) for p in problems if _locate(tree, p["loc"])[0] == key)
     ).replace(" or should be", " or")
     if isinstance(value, Mapping):
-        raise UserError(f"{key}: {reasons}." if key else f"{reasons}.")
+        raise UserError(f"{key}: {reasons}." if key else f"{reasons}{'.' * (reasons[-1] != '?')}")
     raise UserError(f"{key}={show(value)}: {reasons}.")
 
 

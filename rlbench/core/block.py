@@ -44,6 +44,7 @@ def run(
     Says whether it could go on with a new allowance, and nothing else from Python.
     """
     trains = evaluator.purpose == Purpose.VALIDATION.value
+    points = size(block.envs.shape.trials) * (1 + evaluator.scores[0]["info_count"])
     for first in range(0, len(block.trials), size(block.envs.shape.trials)):
         mine = Block(block.trials, turn_to(block.envs, first), block.episodes, block.hooks)
         shape = mine.envs.shape
@@ -58,7 +59,7 @@ def run(
                     return room > 0
             elif not _any_is_due(shape, block.trials, evaluator.purpose):
                 break
-            elif not allowance[EVALUATE] or not _room(evaluations, size(shape.trials)):
+            elif not allowance[EVALUATE] or not _room(evaluations, points):
                 return not allowance[EVALUATE]
             else:
                 plays = evaluator.play(block.trials, first, q, allowance[EVALUATE])
@@ -157,7 +158,7 @@ def _note_scores(shape: Shape, trials: Array, scores: Array, log: Log) -> bool:
     any_best = False
     for t in my_trials(shape):
         if scores[t].is_ready and trials[t].phase == VALIDATING:
-            _log_validation(trials[t], scores[t], next_point(log))
+            _log_validation(trials[t], scores[t], log)
             trials[t].phase = TRAINING
         elif scores[t].is_ready:
             trials[t].phase = TRAINED
@@ -167,13 +168,16 @@ def _note_scores(shape: Shape, trials: Array, scores: Array, log: Log) -> bool:
 
 
 @compiled
-def _log_validation(trial: Record, score: Record, point: Record) -> None:
-    point.trial, point.count = trial.number, 1
-    point.episode, point.step = trial.counters[EPISODES], trial.counters[STEPS]
-    point.reward, point.episode_steps = score.reward, score.length
-    point.shaped_reward = point.loss = point.epsilon = 0.0
+def _log_validation(trial: Record, score: Record, log: Log) -> None:
+    """A point for the return, and then one for each info value."""
+    for row in range(1 + score.info_count):
+        point = next_point(log)
+        point.trial, point.count, point.episode_steps = trial.number, 1, score.length
+        point.episode, point.step = trial.counters[EPISODES], trial.counters[STEPS]
+        point.reward = score.infos[row - 1] if row else score.reward
+        point.shaped_reward = point.loss = point.epsilon = 0.0
     if not trial.evaluations or score.reward >= trial.best_return:
-        trial.best_return, trial.best_step = score.reward, point.step
+        trial.best_return, trial.best_step = score.reward, trial.counters[STEPS]
         trial.is_at_best = trial.keeps_best
     trial.evaluations += 1
     trial.latest_return = score.reward

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 
 from rlbench.core.jit import Array, Foreign, Record, compiled, compiled_if_possible, part, size
 from rlbench.core.loop import Environment, QFunction, follow
-from rlbench.core.random import Purpose, below, happens, next_seed, start_seeding
+from rlbench.core.masks import forbid, random_action
+from rlbench.core.random import Purpose, happens, next_seed, start_seeding
 from rlbench.core.rules import greedy, is_over
 from rlbench.core.state import (
     EVALUATING,
@@ -20,6 +21,8 @@ from rlbench.core.state import (
 )
 from rlbench.core.team import anyone
 
+MOST_INFOS = 16
+
 SCORE = record(
     reward="f8",
     length="f8",
@@ -29,6 +32,8 @@ SCORE = record(
     deviation="f8",
     lives="f8",
     episodes="i8",
+    infos=("f8", (MOST_INFOS,)),  # which the environment adds to at each step
+    info_count="i8",
     is_open="?",  # while it is, the fields are sums
     is_ready="?",
 )
@@ -75,6 +80,7 @@ class Played(NamedTuple):
             self.env.reset(envs)
         for done in range(1, iterations + 1):
             q.values(envs.shape, envs.observations, envs.shape.copies, EVALUATING, envs.values)
+            forbid(envs.shape.masked, envs.shape, envs.observations, envs.shape.copies, envs.values)
             if not _choose_actions(envs, self.scores, self.tallies, self.episodes, self.epsilon):
                 _close(envs, self.scores)
                 return done
@@ -101,6 +107,8 @@ def _open(
         if is_new:
             score.reward = score.length = score.longest = score.truncated = 0.0
             score.deviation, score.lives, score.episodes, score.is_open = 0.0, 0.0, 0, True
+            for key in range(score.info_count):
+                score.infos[key] = 0
             number = trial.evaluations if trial.phase == VALIDATING else repeat
             start_seeding(trial.seeder, trial.seed, purpose, number)
         for e in range(size(envs.shape.copies)):
@@ -124,10 +132,11 @@ def _choose_actions(
             timestep, tally = envs.timesteps[t, e], tallies[t, e]
             timestep.active = scores[t].is_open and tally.played * copies + e < episodes
             any_active |= timestep.active
+            shape, values = envs.shape, envs.values[t, e]
             if happens(tally, epsilon):
-                timestep.action = below(tally, size(envs.shape.actions))
+                timestep.action = random_action(shape.masked, shape, values, tally)
             else:
-                timestep.action = greedy(envs.shape, envs.values[t, e])
+                timestep.action = greedy(shape, values)
     return anyone(envs.shape.team, any_active)
 
 
@@ -168,5 +177,7 @@ def _close(envs: EnvBatch, scores: Array) -> None:
             score.length /= score.episodes
             score.truncated /= score.episodes
             score.lives /= score.episodes
+            for key in range(score.info_count):
+                score.infos[key] /= score.episodes
             score.deviation = math.sqrt(max(score.deviation, 0.0) / max(1, score.episodes - 1))
             score.is_open, score.is_ready = False, True

@@ -1,4 +1,4 @@
-"""Users' own reward functions and target rules, which the loop calls by address.
+"""Users' own reward functions, target rules and dynamics, which the loop calls by address.
 
 One that Numba can compile becomes machine code; any other is called back through the interpreter.
 Either way the loop is the same, so editing such a function never recompiles it. A GPU's kernel
@@ -21,6 +21,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rlbench.core.jit import is_for_gpu
+from rlbench.core.user_code import jitted, stopping_place
 
 Function = Callable[..., Any]
 LINK_NAME = "rlbench_own_{}"
@@ -63,7 +64,7 @@ def _call_by_name(builder: Any, name: str, given: list[Any], failed: Any) -> Any
     return builder.load(result)
 
 
-call_reward, call_rule = _caller("reward"), _caller("rule")
+call_reward, call_rule, call_dynamics = map(_caller, ("reward", "rule", "dynamics"))
 
 
 class Source(NamedTuple):
@@ -76,9 +77,13 @@ class Source(NamedTuple):
 
 class Hook(NamedTuple):
     address: int
-    is_compiled: bool
+    obstacle: str  # to compiling it, if there is one
     source: Source
-    code: tuple[object, ...]  # the address is good only while this lives
+    code: tuple[Any, ...]  # the address is good only while this lives
+
+    @property
+    def is_compiled(self) -> bool:
+        return not self.obstacle
 
 
 @functools.lru_cache(64)
@@ -99,7 +104,7 @@ def reward_hook(function: Function, dtype: np.dtype, shape: tuple[int, ...]) -> 
 
         return adapted
 
-    return _link(Source(function, with_arrays if shape else with_states, dtype))
+    return link(Source(function, with_arrays if shape else with_states, dtype))
 
 
 _whole = np.int64  # Numba's `int` would leave a number unsigned
@@ -115,7 +120,7 @@ def rule_hook(function: Function, dtype: np.dtype, actions: int, heads: int) -> 
 
         return adapted
 
-    return _link(Source(function, adapt, dtype))
+    return link(Source(function, adapt, dtype))
 
 
 def signature(dtype: np.dtype) -> Any:
@@ -123,7 +128,7 @@ def signature(dtype: np.dtype) -> Any:
     return types.float64(array, array, types.float64, types.int64, types.int64)
 
 
-def _link(source: Source) -> Hook:
+def link(source: Source) -> Hook:
     function, adapt, dtype = source
     plain = adapt(function, np.copy)
     pointer, whole = ctypes.POINTER(np.ctypeslib.as_ctypes_type(dtype)), ctypes.c_int64
@@ -131,7 +136,7 @@ def _link(source: Source) -> Hook:
     @ctypes.CFUNCTYPE(ctypes.c_double, pointer, pointer, ctypes.c_double, whole, whole)
     def interpreted(*args: Any) -> float:
         try:
-            return plain(*args)
+            return np.nan if "error" in vars(_thread) else plain(*args)
         except Exception as error:  # it can't travel up through machine code
             vars(_thread).setdefault("error", error)
             return np.nan
@@ -144,13 +149,13 @@ def _link(source: Source) -> Hook:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            own = numba.njit(getattr(function, "py_func", function), boundscheck=True)
+            own = jitted(function, numba.njit(boundscheck=True))
             fast = numba.njit(signature(dtype))(adapt(own, np.copy))
             code = numba.cfunc(signature(dtype))(guarded)
-    except Exception:  # Numba refuses what it can't compile in many ways
+    except Exception as error:  # Numba refuses what it can't compile in many ways
         address = ctypes.cast(interpreted, ctypes.c_void_p).value or 0
-        return Hook(address, False, source, (interpreted,))
-    return Hook(code.address, True, source, (code, interpreted))
+        return Hook(address, stopping_place(function, error), source, (interpreted,))
+    return Hook(code.address, "", source, (code, interpreted))
 
 
 @contextlib.contextmanager

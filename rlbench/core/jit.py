@@ -18,7 +18,14 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.registry import CPUDispatcher
-from numba.extending import models, overload, overload_method, register_model, typeof_impl
+from numba.extending import (
+    intrinsic,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    typeof_impl,
+)
 
 from rlbench.core.cache import Cache
 from rlbench.core.inner_code import KERNELS, Pipeline
@@ -141,6 +148,13 @@ def compiled_with_caller(function: Function) -> Function:
     return function
 
 
+def method_of_caller(function: Function) -> Function:
+    """A part's method that is compiled for compiled callers, and interpreted for Python."""
+    return cast(
+        Function, functools.wraps(function)(lambda *args, **named: function(*args, **named))
+    )
+
+
 def is_for_gpu(builder: Any) -> bool:
     """Whether an intrinsic's code is being written for a GPU."""
     return builder.module.triple.startswith("nvptx")
@@ -158,21 +172,39 @@ def part(cls: Class) -> Class:
     typeof_impl.register(cls, lambda value, c: _Part([typeof_impl(v, c) for v in value], cls))
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and hasattr(member, "__wrapped__"):
-            _expose_method(name, tuple(inspect.signature(member).parameters))
+            _expose_method(name, _parameters(member))
     return cls
 
 
+def maker(cls: type) -> Callable[..., Any]:
+    """Makes a part in compiled code too, where calling its class would give a plain tuple."""
+
+    @intrinsic
+    def as_part(typing: Any, fields: Any) -> Any:
+        return _Part(list(fields), cls)(fields), lambda context, builder, signature, args: args[0]
+
+    def make(*fields: Any) -> Any:
+        return cls(*fields)
+
+    overload(make, strict=False, jit_options=_INNER)(
+        lambda *fields: lambda *fields: as_part(fields)
+    )
+    return make
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[inspect.Parameter, ...]:
+    each = inspect.signature(function).parameters.values()
+    return tuple(parameter.replace(annotation=parameter.empty) for parameter in each)
+
+
 @functools.cache
-def _expose_method(name: str, parameters: tuple[str, ...]) -> None:
+def _expose_method(name: str, parameters: tuple[inspect.Parameter, ...]) -> None:
     """Methods that share a name must share their parameters' names too."""
 
     def find(self: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(getattr(self.instance_class, name, None), "__wrapped__", None)
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    cast(Any, find).__signature__ = inspect.Signature(
-        [inspect.Parameter(parameter, kind) for parameter in parameters]
-    )
+    cast(Any, find).__signature__ = inspect.Signature(parameters)
     overload_method(_Part, name, strict=False, jit_options=_INNER)(find)
 
 

@@ -16,6 +16,7 @@ from rlbench.core.jit import (
     kernel_if_possible,
     size,
 )
+from rlbench.core.masks import forbid
 from rlbench.core.rules import (
     DOUBLE,
     HOOKED,
@@ -118,8 +119,9 @@ def advance(block: Block, env: Environment, memory: Memory, q: QFunction, iterat
 
 @compiled_if_possible
 def act(block: Block, q: QFunction) -> bool:
-    envs = block.envs
-    q.values(envs.shape, envs.observations, envs.shape.copies, ACTING, envs.values)
+    envs, shape = block.envs, block.envs.shape
+    q.values(shape, envs.observations, shape.copies, ACTING, envs.values)
+    forbid(shape.masked, shape, envs.observations, shape.copies, envs.values)
     return _choose_actions(block)
 
 
@@ -135,12 +137,14 @@ def observe(block: Block, memory: Memory, q: QFunction, update_now: bool) -> Non
 
 @compiled_if_possible
 def learn(block: Block, memory: Memory, q: QFunction) -> None:
-    shape, batch = block.envs.shape, memory.batch
+    shape, batch, after = block.envs.shape, memory.batch, memory.next_observations
     while _claim_updates(block):
         memory.sample(block)
         if _any_needs_online(block):
-            q.values(shape, memory.next_observations, batch.size, ONLINE, batch.next_online_values)
-        q.values(shape, memory.next_observations, batch.size, TARGET, batch.next_values)
+            q.values(shape, after, batch.size, ONLINE, batch.next_online_values)
+            forbid(shape.masked, shape, after, batch.size, batch.next_online_values)
+        q.values(shape, after, batch.size, TARGET, batch.next_values)
+        forbid(shape.masked, shape, after, batch.size, batch.next_values)
         _build_targets(block, batch)
         memory.update(block, q)
 

@@ -63,11 +63,14 @@ def _fold(word: int) -> int:
 
 @compiled
 def peek(stream: Record, ahead: int) -> float:
-    """What `uniform` would give after `ahead` other numbers. The stream stays where it is.
+    """What `uniform` would give after `ahead` other numbers. The stream stays where it is."""
+    return nth_uniform(stream.rng, ahead)
 
-    This is SplitMix64 (Steele, Lea and Flood, 2014).
-    """
-    z = stream.rng + np.uint64(ahead + 1) * _INCREMENT
+
+@compiled
+def nth_uniform(seed: int, number: int) -> float:
+    """This is SplitMix64 (Steele, Lea and Flood, 2014)."""
+    z = np.uint64(seed) + np.uint64(number + 1) * _INCREMENT
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

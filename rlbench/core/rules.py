@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rlbench.core.jit import Array, Record, compiled, size
+from rlbench.core.masks import count_allowed, is_allowed, random_action
 from rlbench.core.random import below, happens
 from rlbench.core.state import FAILED, LIFE_LOST, NEVER, RUNNING, Shape
 
@@ -94,7 +95,7 @@ def _contest(shape: Shape, values: Array) -> tuple[int, float, float]:
 def epsilon_greedy(shape: Shape, values: Array, epsilon: float, stream: Record) -> int:
     """A random action with probability ε, else a best one. Ties are broken at random."""
     if happens(stream, epsilon):
-        return below(stream, size(shape.actions))
+        return random_action(shape.masked, shape, values, stream)
     best, most, second = _contest(shape, values)
     while second == most:
         best = below(stream, size(shape.actions))
@@ -142,13 +143,13 @@ def _highest_value(shape: Shape, values: Array, head: int) -> float:
 @compiled
 def _mean_value(shape: Shape, values: Array, head: int) -> float:
     """That of random play (van Seijen et al., 2017)."""
-    return _total_value(shape, values, head) / size(shape.actions)
+    return _total_value(shape, values, head) / count_allowed(shape, values)
 
 
 @compiled
 def _expected_value(shape: Shape, values: Array, head: int, best: int, epsilon: float) -> float:
     """That of ε-greedy play (van Seijen et al., 2009)."""
-    exploring = epsilon * _total_value(shape, values, head) / size(shape.actions)
+    exploring = epsilon * _total_value(shape, values, head) / count_allowed(shape, values)
     return (1 - epsilon) * _entry(shape, values, best, head) + exploring
 
 
@@ -156,5 +157,6 @@ def _expected_value(shape: Shape, values: Array, head: int, best: int, epsilon: 
 def _total_value(shape: Shape, values: Array, head: int) -> float:
     total = 0.0
     for action in range(size(shape.actions)):
-        total += _entry(shape, values, action, head)
+        if is_allowed(shape.masked, values, action):
+            total += _entry(shape, values, action, head)
     return total

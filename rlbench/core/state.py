@@ -162,7 +162,7 @@ SAMPLE = record(
     priority="f8",
 )
 
-HOOKS = record(reward="i8", rule="i8", failed="?")
+HOOKS = record(reward="i8", rule="i8", dynamics="i8", failed="?")
 """The addresses of a trial's own functions, or 0. A GPU can say only that one has `failed`."""
 
 
@@ -174,6 +174,7 @@ class Shape(NamedTuple):
     heads: Extent  # values for each action, whose sum is its worth
     team: Team | None = None
     first: int = 0  # of the trials whose turn it is
+    masked: bool | None = None  # if so, the features end with one for each action: 0 forbids it
 
 
 class EnvBatch(NamedTuple):
@@ -243,7 +244,16 @@ def our_trials(shape: Shape) -> range:
 def turn_to(envs: EnvBatch, first: int) -> EnvBatch:
     old = envs.shape
     return EnvBatch(
-        Shape(old.trials, old.copies, old.features, old.actions, old.heads, old.team, first),
+        Shape(
+            old.trials,
+            old.copies,
+            old.features,
+            old.actions,
+            old.heads,
+            old.team,
+            first,
+            old.masked,
+        ),
         envs.timesteps,
         envs.observations,
         envs.next_observations,

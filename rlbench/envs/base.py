@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
 
 from rlbench.envs import planning
+from rlbench.envs.generators import Redo
 from rlbench.envs.single import SingleEnv
 from rlbench.envs.task import Task
 from rlbench.sections import Idle, Section
@@ -24,7 +25,6 @@ class Env(Section):
     """The `env` section. A subclass is chosen by its `name`, which is a `Literal`."""
 
     name: str
-    is_grid: ClassVar[bool] = False  # whether its task has a floor plan for the report to draw
 
     def task(self) -> Task:
         raise NotImplementedError
@@ -46,9 +46,18 @@ class Env(Section):
         return self.name
 
     @property
-    def code(self) -> str | None:
-        """Its id in Gymnasium, if it may be the user's own code."""
-        return None
+    def code(self) -> list[str]:
+        """Its settings that may name the user's own code."""
+        return []
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def may_be_grid(self) -> bool:
+        """Whether a report should look in its task for a floor plan."""
+        return False
 
     @property
     def sees(self) -> str | None:
@@ -58,7 +67,7 @@ class Env(Section):
     @property
     def setting(self) -> str:
         """How a message names it."""
-        return f"env.id={self.code}" if self.code else f"env={self.name}"
+        return f"env={self.name}"
 
 
 def task_for(env: Env) -> Task:
@@ -73,6 +82,7 @@ def task_for(env: Env) -> Task:
 def forget_tasks() -> None:
     """A maze file or a registered environment may have changed since the last study."""
     _tasks.clear()
+    Redo.has_happened = False
 
 
 @functools.lru_cache(_MOST_KEPT)

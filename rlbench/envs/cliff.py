@@ -17,7 +17,10 @@ class Cliff(Env):
     name: Literal["cliff"]
     slippery: bool
     max_steps: Count
-    is_grid = True
+
+    @property
+    def may_be_grid(self) -> bool:
+        return True
 
     def task(self) -> Task:
         plan = np.full((4, 12), FLOOR, np.int8)

@@ -16,6 +16,7 @@ from rlbench.core.jit import (
     part,
 )
 from rlbench.core.loop import QFunction
+from rlbench.core.masks import forbid
 from rlbench.core.rules import greedy
 from rlbench.core.state import EVALUATING, RUNNING, EnvBatch, my_trials, turn_to
 from rlbench.envs.finite import Model
@@ -35,6 +36,7 @@ class Exact(NamedTuple):
     model: Common[Model]
     max_steps: int
     epsilon: float
+    masks: Common[Array]  # [state, action]; it has no rows if all actions are allowed
     actions: Scratch[Array]
     mass: Scratch[Array]
     states: Scratch[Array]
@@ -43,6 +45,7 @@ class Exact(NamedTuple):
     def play(self, trials: Array, first: int, q: QFunction, iterations: int) -> int:
         envs = turn_to(self.envs, first)
         q.values(envs.shape, envs.observations, envs.shape.copies, EVALUATING, envs.values)
+        forbid(envs.shape.masked, envs.shape, envs.observations, envs.shape.copies, envs.values)
         self.score_values(trials, first)
         return 1
 
@@ -61,8 +64,8 @@ class Exact(NamedTuple):
         if self.model.outcomes.shape[2] == 1 and not self.epsilon:
             _walk(self.model, self.actions, self.max_steps, score)
         else:
-            scratch = self.mass, self.states
-            _propagate(self.model, self.actions, self.max_steps, self.epsilon, scratch, score)
+            policy, scratch = (self.actions, self.epsilon, self.masks), (self.mass, self.states)
+            _propagate(self.model, policy, self.max_steps, scratch, score)
         score.reward, score.length = _rounded(score.reward), _rounded(score.length)
         score.truncated = _rounded(score.truncated)
         score.illegal_moves, score.is_ready = _rounded(score.illegal_moves), True
@@ -109,14 +112,13 @@ def _walk(model: Model, actions: Array, max_steps: int, score: Record) -> None:
 @kernel
 def _propagate(
     model: Model,
-    actions: Array,
+    policy: tuple[Array, float, Array],
     max_steps: int,
-    epsilon: float,
     scratch: tuple[Array, Array],
     score: Record,
 ) -> None:
     """Pushes the start distribution forward, a step at a time."""
-    mass, states = scratch
+    (actions, epsilon, masks), (mass, states) = policy, scratch
     count, choices = len(model.starts), model.outcomes.shape[1]
     for i in range(count):
         states[0, i], mass[0, model.starts[i]] = model.starts[i], _start_chance(model, i)
@@ -127,9 +129,13 @@ def _propagate(
         for i in range(count):
             state = states[now, i]
             here, mass[now, state], best = mass[now, state], 0, np.int64(actions[state])
-            length += here
+            length, allowed = length + here, choices
+            for action in range(choices if epsilon and len(masks) else 0):
+                allowed -= not masks[state, action]
             for action in range(0 if epsilon else best, choices if epsilon else best + 1):
-                taken = here * (epsilon / choices + (1 - epsilon) * (action == best))
+                if allowed < choices and not masks[state, action]:
+                    continue
+                taken = here * (epsilon / allowed + (1 - epsilon) * (action == best))
                 for k in range(model.outcomes.shape[2]):
                     outcome = model.outcomes[state, action, k]
                     chance = taken * outcome.probability

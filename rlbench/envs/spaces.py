@@ -1,6 +1,8 @@
 """How Gymnasium observations become a Q-function's input, and how spaces are stored as data."""
 
+import functools
 import math
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +16,10 @@ from rlbench.errors import UserError
 Space = spaces.Space[Any]
 
 
+class EnvironmentFault(ValueError):
+    """An environment has broken Gymnasium's rules. The message says how."""
+
+
 @dataclass(frozen=True)
 class Encoding:
     """A state's number (for a table, or one-hot), an image with channels first, or a vector."""
@@ -22,6 +28,7 @@ class Encoding:
     tabular: bool
     rescale: bool = False  # map each bounded feature of a vector onto [−1, 1]
     by_head: bool = False  # each entry of a MultiDiscrete space is a state, for a head of its own
+    actions: int = 0  # in the mask that follows the features, if there is one
 
     @cached_property
     def is_index(self) -> bool:
@@ -35,9 +42,9 @@ class Encoding:
         return len(space.shape) == 3 or (len(space.shape) == 2 and space.dtype == np.uint8)
 
     @cached_property
-    def _channels_last(self) -> bool:
+    def channels_last(self) -> bool:
         shape = self.space.shape or ()
-        return len(shape) == 3 and shape[2] < shape[0] and shape[1] != shape[2]
+        return self.is_image and len(shape) == 3 and shape[2] < shape[0] and shape[1] != shape[2]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -48,7 +55,7 @@ class Encoding:
             return (state_count(self.space) or 0,)
         if self.is_image:
             shape = (1, *(self.space.shape or ()))[-3:]
-            return (shape[2], *shape[:2]) if self._channels_last else shape
+            return (shape[2], *shape[:2]) if self.channels_last else shape
         return (spaces.flatdim(self.space),)
 
     @property
@@ -58,12 +65,16 @@ class Encoding:
         return 1 if self.is_index else math.prod(self.shape)
 
     @property
+    def width(self) -> int:
+        return self.features + self.actions
+
+    @property
     def layout(self) -> tuple[int, ...]:
         return self.shape if self.is_image else (self.features,)
 
     @cached_property
     def _choices(self) -> tuple[list[int], list[int]]:
-        return _digits(self.space) or ([], [])
+        return digits_of(self.space)
 
     @property
     def dtype(self) -> type[np.generic]:
@@ -74,44 +85,128 @@ class Encoding:
     @property
     def bytes(self) -> int:
         """Of one observation."""
-        return self.features * np.dtype(self.dtype).itemsize
-
-    @property
-    def input_scale(self) -> float:
-        return 1 / float(np.max(getattr(self.space, "high", 1))) if self.dtype == np.uint8 else 1.0
+        return self.width * np.dtype(self.dtype).itemsize
 
     def encode(self, observation: Any) -> Array | int:
+        """Raises EnvironmentFault if it doesn't fit the space. A Box's bounds aren't checked."""
         if self.by_head:
-            if not self.space.contains(np.asarray(observation, self.space.dtype)):
-                raise ValueError(f"the observation {observation} is outside {self.space}")
-            return np.ravel(observation) - self._choices[1]
+            return _choices_made(self.space, observation)
         if self.is_index:
             return _state_number(self.space, observation)
         if self.is_image:
-            return np.ravel(np.moveaxis(observation, 2, 0) if self._channels_last else observation)
-        is_flat = isinstance(self.space, spaces.Box)
-        vector: Any = np.ravel(observation) if is_flat else spaces.flatten(self.space, observation)
+            return self.flattened(_as_array(self.space, observation))
+        vector = _as_vector(self.space, observation)
         return (vector - self.range[0]) / self.range[1] if self.rescale else vector
+
+    def flattened(self, image: Array) -> Array:
+        return np.ravel(np.moveaxis(image, 2, 0) if self.channels_last else image)
+
+    def unflattened(self, features: Array) -> Array:
+        """A view of a Box's features, in the shape that the environment gives them."""
+        if self.channels_last:
+            return np.moveaxis(features.reshape(self.shape), 0, 2)
+        return features.reshape(self.space.shape or ())
+
+    def decode(self, features: Array) -> Any:
+        """The observation that has these features."""
+        if self.is_index:
+            return _numbered_state(self.space, int(features[0]))
+        if isinstance(self.space, spaces.Box):
+            return self.unflattened(features).astype(self.space.dtype)
+        return spaces.unflatten(self.space, features)
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest and the highest that the space allows for each feature."""
+        box: Any = self.space if self.is_image else spaces.flatten_space(self.space)
+        return np.array([self.flattened(box.low), self.flattened(box.high)], float)
 
     @cached_property
     def range(self) -> tuple[Array, Array]:
         """Each feature's middle and half-width. Bounds beyond a million stand for none."""
-        flat: Any = spaces.flatten_space(self.space)
-        low, high = flat.low.astype(float), flat.high.astype(float)
+        low, high = self.bounds
         is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
         low = np.where(is_bounded, low, -1)
         high = np.where(is_bounded, high, 1)
         return (high + low) / 2, (high - low) / 2
 
 
+def parts_of(space: Any) -> dict[Any, Any]:
+    """Those of a Tuple or a Dict. Other spaces have none."""
+    if isinstance(space, spaces.Tuple):
+        return dict(enumerate(space.spaces))
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+
+
+def leaves_of(name: str, space: Any) -> list[tuple[str, Any]]:
+    """The spaces that have no parts, each with a name that tells where it is."""
+    named = [leaves_of(f"{name}_{key}", part) for key, part in parts_of(space).items()]
+    return [leaf for each in named for leaf in each] or [(name, space)]
+
+
 def _factors(space: Any, value: Any) -> list[tuple[Any, Any]]:
-    if isinstance(space, spaces.Dict):
-        return [(part, value[key]) for key, part in space.spaces.items()]
-    return list(zip(space.spaces, value, strict=True))
+    parts = parts_of(space)
+    try:
+        if isinstance(space, spaces.Dict) or len(value) == len(parts):
+            return [(part, value[key]) for key, part in parts.items()]
+    except (TypeError, LookupError):
+        pass
+    raise EnvironmentFault(f"the observation {shown(value)} doesn't have the parts of {space}")
 
 
-def _digits(space: Any) -> tuple[list[int], list[int]] | None:
-    """The sizes and first values of an array of choices."""
+def shown(value: Any) -> str:
+    return textwrap.shorten(repr(value.item() if isinstance(value, np.generic) else value), 120)
+
+
+def _as_array(space: Any, value: Any) -> Array:
+    """A number may stand for an array of one, and a flat array for a folded one."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # its rows differ in length
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise EnvironmentFault(f"the observation {shown(value)} isn't numbers, as {space} is")
+    sides = [[side for side in shape if side != 1] for shape in (array.shape, space.shape)]
+    is_folded = min(map(len, sides)) <= 1 and array.size == math.prod(space.shape)
+    if sides[0] != sides[1] and not is_folded:
+        raise EnvironmentFault(
+            f"an observation has the shape {array.shape}, but its space has the shape {space.shape}"
+        )
+    if np.issubdtype(space.dtype, np.integer) and array.dtype.kind == "f" and (array % 1).any():
+        wrong = array.flat[(array % 1 != 0).argmax()]
+        raise EnvironmentFault(
+            f"an observation has the value {wrong}, and {space} is whole numbers"
+        )
+    return array.reshape(space.shape)
+
+
+def _as_vector(space: Any, value: Any) -> Array:
+    if isinstance(space, spaces.Box):
+        return _as_array(space, value).ravel()
+    if parts_of(space):
+        return np.concatenate([_as_vector(*pair) for pair in _factors(space, value)])
+    choices = _choices_made(space, value)
+    if isinstance(space, spaces.MultiBinary):
+        return choices
+    sizes = digits_of(space)[0]
+    one_hot = np.zeros(sum(sizes), np.float32)
+    one_hot[np.cumsum(sizes) - sizes + choices] = 1
+    return one_hot
+
+
+def _choices_made(space: Any, value: Any) -> Array:
+    """Each counted from 0."""
+    sizes, firsts = digits_of(space)
+    choices = _as_array(space, value).ravel().astype(np.int64) - firsts
+    if not ((choices >= 0) & (choices < sizes)).all():
+        raise EnvironmentFault(f"the observation {shown(value)} is outside {space}")
+    return choices
+
+
+def digits_of(space: Any) -> tuple[list[int], list[int]]:
+    """The sizes and first values of an array of choices. Other spaces have none."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)], [int(space.start)]
     if isinstance(space, spaces.MultiDiscrete):
         return space.nvec.ravel().tolist(), space.start.ravel().tolist()
     if isinstance(space, spaces.MultiBinary):
@@ -119,32 +214,37 @@ def _digits(space: Any) -> tuple[list[int], list[int]] | None:
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.integer):
         low, high = space.low.ravel().tolist(), space.high.ravel().tolist()
         return [b - a + 1 for a, b in zip(low, high, strict=True)], low
-    return None
+    return [], []
 
 
 def state_count(space: Any) -> int | None:
     """None for a continuous space."""
-    if isinstance(space, spaces.Discrete):
-        return int(space.n)
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        parts = space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces
-        return math.prod(state_count(part) or 0 for part in parts) or None
-    digits = _digits(space)
-    return math.prod(digits[0]) if digits else None
+    if parts := parts_of(space):
+        return math.prod(state_count(part) or 0 for part in parts.values()) or None
+    sizes = digits_of(space)[0]
+    return math.prod(sizes) if sizes else None
 
 
 def _state_number(space: Any, value: Any) -> int:
-    if isinstance(space, spaces.Discrete):
-        number = int(value) - int(space.start)
-        if not 0 <= number < space.n:
-            raise ValueError(f"the observation {value} is outside {space}")
-        return number
-    if digits := _digits(space):
-        return int(np.ravel_multi_index(tuple(np.ravel(value) - digits[1]), digits[0]))
+    if (digits := digits_of(space))[0]:
+        pairs = zip(digits[0], _choices_made(space, value).tolist(), strict=True)
+        return functools.reduce(lambda number, pair: number * pair[0] + pair[1], pairs, 0)
     number = 0
     for part, item in _factors(space, value):
         number = number * (state_count(part) or 0) + _state_number(part, item)
     return number
+
+
+def _numbered_state(space: Any, number: int) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return number + int(space.start)
+    if (digits := digits_of(space))[0]:
+        choices = np.add(np.unravel_index(number, digits[0]), digits[1])
+        return choices.astype(space.dtype).reshape(space.shape)
+    parts = parts_of(space)
+    numbers = np.unravel_index(number, [state_count(part) or 0 for part in parts.values()])
+    items = map(_numbered_state, parts.values(), map(int, numbers))
+    return tuple(items) if isinstance(space, spaces.Tuple) else dict(zip(parts, items, strict=True))
 
 
 def describe(space: Any) -> dict[str, Any]:
@@ -169,7 +269,8 @@ def describe(space: Any) -> dict[str, Any]:
             return {"type": "Dict", "parts": [[k, describe(v)] for k, v in space.spaces.items()]}
     raise UserError(
         f"Observations of type {type(space).__name__} aren't supported. "
-        "Use Discrete, MultiDiscrete, MultiBinary, Box, Tuple or Dict."
+        "Use Discrete, MultiDiscrete, MultiBinary, Box, Tuple or Dict, or leave that part out with "
+        "one of env.wrappers."
     )
 
 

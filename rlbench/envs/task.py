@@ -1,15 +1,17 @@
 """All that a study needs to know of an environment before it makes one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from gymnasium import spaces
 
+from rlbench.core.hooks import Hook
 from rlbench.core.jit import Array
 from rlbench.core.loop import Environment
 from rlbench.core.state import FAILED, EnvBatch
-from rlbench.envs.finite import Model
+from rlbench.envs.finite import MaskedModel, Model
+from rlbench.envs.player import Habits
 from rlbench.envs.simulator import Dynamics, Simulator
 from rlbench.envs.spaces import Encoding, Space
 
@@ -34,6 +36,7 @@ class Use:
     encoding: Encoding
     evaluating: bool = False
     spare_threads: int = 0
+    infos: Array | None = None  # [trial, key]: where to add up the task's info values
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,17 @@ class Task:
     paint: Callable[[Array], Array] | None = None  # from a compiled state to an RGB image
     grid: Array | None = None  # the floor plan, if states are its cells
     moves: tuple[tuple[int, int], ...] = ()  # each action's way across it
+    choices: Space | None = None  # the environment's own actions, if each is several choices
+    is_masked: bool = False  # whether an action mask follows each observation
+    masks: Array | None = None  # [state, action], if there is a model too
+    infos: tuple[str, ...] = ()  # the keys of `info` that evaluations add up
+    extremes: Array | None = None  # of each feature, if a network is to scale its inputs by them
+    examples: tuple[Any, ...] = ()  # an observation of each type that its Python code has given
+    is_endless: bool = False  # whether random play runs on to our cap
+    has_rate: bool = False  # whether results give the reward per step
+    habits: Habits = field(default_factory=Habits)  # of the environment's Python code
+    hook: Hook | None = None  # the user's own dynamics
+    notes: tuple[str, ...] = ()  # what the user should know of it
 
     @classmethod
     def simulated(
@@ -70,7 +84,13 @@ class Task:
         return cls(observations, spaces.Discrete(actions), max_steps, make, dynamics, **facts)
 
     @classmethod
-    def finite(cls, model: Model, max_steps: int, **facts: Any) -> "Task":
+    def finite(
+        cls, model: Model, max_steps: int, masks: Array | None = None, **facts: Any
+    ) -> "Task":
+        dynamics: Dynamics = model
+        if masks is not None:
+            dynamics = masked = MaskedModel.of(model, masks)
+            model, facts = masked.model, facts | {"masks": masked.masks, "is_masked": True}
         states, actions, _ = model.outcomes.shape
         facts |= {"model": model, "can_fail": bool((model.outcomes["ending"] == FAILED).any())}
-        return cls.simulated(model, spaces.Discrete(states), actions, max_steps, **facts)
+        return cls.simulated(dynamics, spaces.Discrete(states), actions, max_steps, **facts)

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.toy_text.taxi import TaxiEnv
 
 from rlbench.envs.base import Env
@@ -16,9 +17,12 @@ class Taxi(Env):
     map: Literal["v4", "v2", "thesis"]
     rainy: bool
     max_steps: Count
+    mask: bool = False
 
     def task(self) -> Task:
-        return Task.finite(from_gymnasium(self.open(), illegal_reward=-10), self.max_steps)
+        taxi = self.open()
+        masks = np.array(list(map(taxi.action_mask, taxi.P)), bool) if self.mask else None
+        return Task.finite(from_gymnasium(taxi, illegal_reward=-10), self.max_steps, masks)
 
     def stage(self) -> gymnasium.Env[Any, Any]:
         return self.open("rgb_array")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rlbench.core.jit import Array, Record, compiled, part
 from rlbench.envs.acrobot import Acrobot
@@ -19,11 +20,17 @@ _BY_ENTRY_POINT: dict[object, Any] = {
 }
 
 
+def has_own_wrappers(env: gymnasium.Env[Any, Any]) -> bool:
+    """Besides those that `gymnasium.make` puts on."""
+    while isinstance(env, TimeLimit | OrderEnforcing | PassiveEnvChecker):
+        env = env.env
+    return env is not env.unwrapped
+
+
 def twin_of(env: gymnasium.Env[Any, Any], ending: int) -> Callable[[Encoding], Dynamics] | None:
     """An environment that a user has registered with wrappers, or subclassed, has none."""
-    assert env.spec is not None
-    kind, original = _BY_ENTRY_POINT.get(env.spec.entry_point), env.unwrapped
-    if kind is None or env.spec.additional_wrappers:
+    kind, original = _BY_ENTRY_POINT.get(env.spec and env.spec.entry_point), env.unwrapped
+    if kind is None or has_own_wrappers(env):
         return None
 
     def make(encoding: Encoding) -> Dynamics:

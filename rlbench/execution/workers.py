@@ -18,6 +18,7 @@ import psutil
 
 from rlbench import streams
 from rlbench.algos.base import Learner
+from rlbench.envs.generators import Redo
 from rlbench.errors import UserError
 from rlbench.execution.jobs import Job, Wave
 from rlbench.gpu.driver import GpuError
@@ -53,7 +54,7 @@ def _run_block(
     try:
         _attempt(trials, place, recorder, progress)
         return
-    except Spoiled:
+    except (Spoiled, Redo):
         parts = [trials]
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
@@ -169,7 +170,7 @@ class _Process:
         self.pool = self.pool or loky.ProcessPoolExecutor(
             1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
         )
-        ids = {block[0].spec.config.env.code or "" for block in job.blocks}
+        ids = {block[0].spec.config.value_at("env.id") for block in job.blocks}
         known = {name: gymnasium.registry[name] for name in ids & gymnasium.registry.keys()}
         try:
             self.pool.submit(_run_registered, known, job, folder.path, progress).result()

@@ -13,7 +13,6 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
@@ -25,6 +24,7 @@ from numba.extending import intrinsic
 
 from rlbench.core import cache, hooks
 from rlbench.core.team import LARGEST_TEAM
+from rlbench.core.user_code import jitted, stopping_place
 from rlbench.gpu import kernel, substitutes
 from rlbench.gpu.driver import OLDEST_GENERATION, GpuError
 
@@ -34,12 +34,9 @@ _ASSEMBLERS = threading.Semaphore(os.cpu_count() or 1)  # more at once would onl
 
 class NotForGpu(Exception):
     def __init__(self, kind: str, function: Callable[..., Any], cause: Exception) -> None:
-        file = Path(getattr(getattr(function, "__code__", None), "co_filename", "?")).name
-        line = re.search(rf'{re.escape(file)}(?:", line | \()(\d+)', str(cause))
         super().__init__(
-            (f"The compiler stopped at line {line[1]}. " if line else "")
-            + "Code for a GPU can't make or change arrays or draw random numbers, and it has only "
-            "part of NumPy."
+            "Code for a GPU can't make or change arrays or use NumPy's random numbers, and it has "
+            f"only part of NumPy. {stopping_place(function, cause)}"
         )
         self.kind, self.__cause__ = kind, cause
 
@@ -132,14 +129,14 @@ def _hook_modules(kind: str, source: hooks.Source) -> Any:
         def fp_zero_division(self, builder: Any, words: Any = None, loc: Any = None) -> bool:
             return "integer" in str(words) and super().fp_zero_division(builder, words, loc)
 
-    function = getattr(source.function, "py_func", source.function)
+    function = source.function
     try:
         with (
             _compiling(),
             mock.patch.object(CUDATargetContext, "enable_boundscheck", True),
             mock.patch.dict(error_models, numpy=Errors),
         ):
-            adapted = source.adapt(cuda.jit(function, device=True), _read_only)
+            adapted = source.adapt(jitted(function, cuda.jit(device=True)), _read_only)
             result = _compile(adapted, hooks.signature(source.dtype))
         texts = _modules(result, hooks.LINK_NAME.format(kind))
         _assemble(texts, OLDEST_GENERATION)  # some things are refused only now

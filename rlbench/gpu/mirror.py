@@ -88,6 +88,15 @@ class Mirror:
         """Brings these trials' rows of the tree's arrays up to date, but for those marked bulky."""
         self._move(tree, first, stop or self.plan.trials, to_device=False)
 
+    def read(self, leaf: Leaf) -> Array:
+        """Fetches one array, which may be a common one."""
+        if leaf.is_by_trial:
+            self.fetch(leaf.value)
+        else:
+            there = Lines(self._common + self.plan.rows.piece_of(leaf).offset, 0)
+            self._stream.copy(Lines(leaf.start, 0), there, leaf.length, 1, to_device=False)
+        return leaf.value
+
     def _move(self, tree: Any, first: int, stop: int, to_device: bool) -> None:
         for leaf in {(leaf.start, leaf.length): leaf for leaf in arrays(tree)}.values():
             if leaf.is_by_trial and "bulky" not in leaf.marks:

@@ -31,6 +31,19 @@ class Architecture:
     quantiles: int = 1
     dueling: bool = False
     layer_norm: bool = False
+    # Each input, or channel of an image, is first centred on the one and divided by the other.
+    middles: tuple[float, ...] = ()
+    half_widths: tuple[float, ...] = ()
+
+    @property
+    def features(self) -> int:
+        """The numbers in one observation."""
+        return 1 if self.one_hot else math.prod(self.inputs)
+
+    def scaling(self) -> Array:
+        """For each feature, what to subtract and then what to multiply by."""
+        pairs = [self.middles or [0], 1 / np.array(self.half_widths or [1])]
+        return np.repeat(np.array(pairs, np.float32), self.features // len(pairs[0]), axis=1)
 
     @property
     def can_be_compiled(self) -> bool:

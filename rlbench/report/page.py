@@ -149,7 +149,9 @@ def _curves(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
         labels = (plots.with_losses(ranking, place, 1000) for place in table.index)
         found = dict(zip(labels, summaries, strict=True))
     optima = table["optimum"].dropna().unique()
-    for name, title in CURVE_TITLES.items():
+    infos = sorted({n for each in found.values() for n in each} - curves.CURVES.keys())
+    titles = {n: f"{n.removeprefix('eval/')} in an evaluation episode" for n in infos}
+    for name, title in (CURVE_TITLES | titles).items():
         named = {label: each[name] for label, each in found.items() if name in each}
         is_unshaped = name == "train/shaped_reward" and all(
             (curve.mean == found[label]["train/reward"].mean).all()
@@ -173,16 +175,19 @@ def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     if (row := ranking.typical_row) is None:
         return
     config = collection.members[row["configuration"]].config
-    if not config.env.is_grid or getattr(config.algo, "network", None):
+    from rlbench.trial.policy import load_policy, named_by
+
+    if not config.env.may_be_grid or named_by(config):
         return
     folder, trial = collection.folder_of(row), int(row["trial"])
     entry = folder.entry_of(trial)
     from rlbench.envs.base import task_for
     from rlbench.report import value_map
     from rlbench.store.revision import stored_configuration
-    from rlbench.trial.policy import load_policy
 
     task = task_for(stored_configuration(folder, entry.number).config.env)
+    if task.grid is None or config.algo.name == "random":
+        return
     policy = load_policy(folder, trial)
     median = f"Trial {trial}, the median of {entry.label or 'the study'}"
     caption = f"{'; '.join([median, *in_words(entry.marks)])}."

@@ -45,7 +45,7 @@ def save(draw: Draw, stem: Path, corner: str = "") -> str:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(6, 3.8))
         draw(figure.add_axes((0.12, 0.13, 0.85, 0.78)))
-        figure.text(0.99, 0.99, _shorten(corner), ha="right", va="top", size=7, color="#555555")
+        figure.text(0.99, 0.99, shorten(corner), ha="right", va="top", size=7, color="#555555")
         with atomic(stem.with_name(f"{stem.name}.png")) as file:
             figure.savefig(file, format="png", dpi=130, pil_kwargs={"compress_level": 3})
         svg = io.BytesIO()
@@ -55,7 +55,7 @@ def save(draw: Draw, stem: Path, corner: str = "") -> str:
     return svg.getvalue().decode()
 
 
-def _shorten(label: str, most: int = 90) -> str:
+def shorten(label: str, most: int = 90) -> str:
     """Gives up the keys' groups, then the keys, and only then the values."""
     for needless in (r"(?<!\S)algo\.", r"(?<!\S)[\w.]+\.(?=\w+=)", r"(?<!\S)[\w.]+="):
         label = re.sub(needless, "", label)
@@ -64,7 +64,7 @@ def _shorten(label: str, most: int = 90) -> str:
     return f"{label[: most - 1]}…"
 
 
-def _legend_below(axes: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
+def legend_below(axes: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
     """Grows the figure to make room, so that the legend hides no curve."""
     columns = min(3, max(1, 96 // (8 + max(map(len, labels)))))
     figure: Any = axes.figure
@@ -111,7 +111,7 @@ def curves(
     if len(shown) > 1:
         if len(labels) > len(COLOURS):
             shown[5] = f"last: {shown[5]}"
-        _legend_below(axes, lines, [_shorten(label) for label in shown])
+        legend_below(axes, lines, [shorten(label) for label in shown])
 
 
 def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
@@ -134,7 +134,7 @@ def _scale_to_fit(axes: Axes, values: statistics.Array) -> None:
 
 def with_losses(ranked: Ranking, place: int, most: int = 80) -> str:
     lost = ranked.table["lost"].iat[place]
-    return _shorten(ranked.labels[place], most) + (f" ({lost} lost)" if lost else "")
+    return shorten(ranked.labels[place], most) + (f" ({lost} lost)" if lost else "")
 
 
 def ranking(axes: Axes, ranked: Ranking) -> None:
@@ -182,12 +182,12 @@ def sensitivity(axes: Axes, effect: Effect) -> None:
         lines += axes.plot(
             x, best, color=COLOURS[1], marker="^", markersize=4, linestyle=":" if is_numeric else ""
         )  # type: ignore[arg-type]
-        _legend_below(axes, lines, ["averaged over the other settings", "with the best of them"])
+        legend_below(axes, lines, ["averaged over the other settings", "with the best of them"])
 
 
 def label_levels(axes: Axes, levels: list[Any]) -> None:
     step = -(-len(levels) // 12)
-    labels = [_shorten(str(level), 20) for level in levels[::step]]
+    labels = [shorten(str(level), 20) for level in levels[::step]]
     size = 9 if sum(map(len, labels)) < 55 else 6.5
     axes.set_xticks(range(0, len(levels), step), labels, fontsize=size)
 
@@ -221,6 +221,6 @@ def heat_map(axes: Axes, ranked: Ranking, down: str, across: str) -> None:
             axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
     label_levels(axes, columns)
     step = -(-len(rows) // 15)
-    axes.set_yticks(range(0, len(rows), step), [_shorten(str(row), 14) for row in rows[::step]])
+    axes.set_yticks(range(0, len(rows), step), [shorten(str(row), 14) for row in rows[::step]])
     averaged = ", averaged over the other settings" if len(ranked.keys) > 2 else ""
     axes.set(title=f"{ranked.measure.capitalize()}{averaged}", xlabel=across, ylabel=down)

@@ -13,11 +13,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from rlbench.core.random import Purpose, seeds
 from rlbench.envs.base import Env, task_for
+from rlbench.envs.player import mask_from
 from rlbench.errors import UserError
 from rlbench.store.files import atomic
 from rlbench.trial.policy import Policy
 
-_CAPTION_HEIGHT = 22
+_CAPTION_HEIGHT, _SMALLEST_SIDE = 22, 200
 
 
 class Recording(NamedTuple):
@@ -39,10 +40,11 @@ def record(env: Env, policy: Policy, path: Path, seed: int, max_steps: int) -> R
 
     def frames(stage: gymnasium.Env[Any, Any]) -> Iterator[Image.Image]:
         nonlocal steps, score, is_over
-        observation, _ = stage.reset(seed=int(seeds(seed, Purpose.VIDEO)[0] >> np.uint64(33)))
+        observation, info = stage.reset(seed=int(seeds(seed, Purpose.VIDEO)[0] >> np.uint64(33)))
         yield _captioned(stage.render(), steps, score, sees)
         while not is_over and steps < max_steps:
-            observation, reward, ended, cut, _ = stage.step(policy.act(observation))
+            mask = mask_from(task_for(env).habits.mask, stage, observation, info)
+            observation, reward, ended, cut, info = stage.step(policy.act(observation, mask))
             steps, score = steps + 1, score + float(np.sum(reward))  # type: ignore[call-overload]
             is_over = ended or cut or steps == task_for(env).max_steps
             yield _captioned(stage.render(), steps, score, sees)
@@ -58,6 +60,10 @@ def _captioned(picture: Any, steps: int, score: float, sees: str | None) -> Imag
     """The caption also keeps a GIF from merging steps that look alike."""
     if picture is None:
         raise UserError("This environment draws no pictures, so it can't be recorded.")
+    if picture.dtype.kind == "f":  # shades from 0 to 1
+        picture = (255 * picture.clip(0, 1)).astype(np.uint8)
+    zoom = max(1, _SMALLEST_SIDE // max(picture.shape[:2]))
+    picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
     height, width = picture.shape[:2]
     border = (0, 0, width % 2, _CAPTION_HEIGHT + height % 2)  # MP4 needs even sides
     image = ImageOps.expand(Image.fromarray(picture), border, "white")

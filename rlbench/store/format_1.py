@@ -108,7 +108,7 @@ class Reader:
 
     def curves(self, trial: int) -> Records:
         episodes, evaluations = (self._points(kind, trial) for kind in ("curves", "tests"))
-        return curve_tables(episodes, evaluations, self.folder.manifest["axis"])
+        return curve_tables(episodes, evaluations, {}, self.folder.manifest["axis"])
 
     def _points(self, kind: str, trial: int) -> Array:
         path = _file(self.folder.path, kind, trial)

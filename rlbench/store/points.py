@@ -8,19 +8,23 @@ import pyarrow as pa
 from rlbench.core import curves
 from rlbench.core.state import BIN, POINT
 from rlbench.store.files import Array
-from rlbench.store.tables import SCHEMAS, SUMMARY_POINTS, Records, joined
+from rlbench.store.tables import SCHEMAS, SUMMARY_POINTS, Columns, Records, joined
 
 
-def curve_tables(episodes: Array, evaluations: Array, axis: str) -> Records:
-    """Both arrays are in the order of the trials."""
-    summaries = [
-        _table("summaries", _summary(points, axis), is_evaluation=is_evaluation)
-        for points, is_evaluation in ((episodes, False), (evaluations, True))
-    ]
+def curve_tables(episodes: Array, evaluations: Array, infos: Columns, axis: str) -> Records:
+    """All are in the order of the trials. `infos` has more columns for the evaluations."""
+    tests = _table("tests", evaluations, length=evaluations["episode_steps"])
+    summary = _table("summaries", _summary(evaluations, axis), is_evaluation=True)
+    for name, column in infos.items():
+        points = evaluations.copy()
+        points["reward"] = column
+        tests = tests.append_column(name, pa.array(column))
+        summary = summary.append_column(name, pa.array(_summary(points, axis)["reward"]))
+    of_training = _table("summaries", _summary(episodes, axis), is_evaluation=False)
     return {
         "curves": _table("curves", episodes),
-        "tests": _table("tests", evaluations, length=evaluations["episode_steps"]),
-        "summaries": joined("summaries", summaries),
+        "tests": tests,
+        "summaries": joined("summaries", [of_training, summary]),
     }
 
 

@@ -18,8 +18,8 @@ WHOLE_NUMBERS = (*COUNTS, "kept_step", "steps_to_threshold")
 ALWAYS_SHOWN = (*COUNTS, "train_seconds", "eval_return", "eval_length", "optimal_return")
 RESULT_ORDER = (
     "last_return kept_step eval_longest eval_truncated eval_illegal_moves eval_return_std "
-    "eval_efficiency eval_return_per_life optimal_length train_return interim_return worst_return "
-    "threshold steps_to_threshold"
+    "eval_efficiency eval_return_per_life eval_reward_per_step optimal_length train_return "
+    "interim_return worst_return threshold steps_to_threshold"
 ).split()
 DAMAGED = "Its result is damaged; `rlbench resume` trains it again."
 SUMMARY_POINTS = 256

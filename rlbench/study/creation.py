@@ -35,6 +35,7 @@ def specify_trials(configurations: Sequence[Configuration], start: int = 0) -> l
         checked, first = specify(configuration.config), start + len(trials)
         # A fault in the user's own code shows now, before anything is stored.
         notes[own_code.speed_note(checked.config, checked.hooks())] = None
+        notes |= dict.fromkeys(checked.task.notes)
         wants_a_gpu_here = checked.config.device.startswith("cuda") and not checked.config.launcher
         if wants_a_gpu_here and checked.suits_gpu_loop:
             notes[own_code.gpu_obstacle(checked.config, checked.hooks())] = None

@@ -34,6 +34,8 @@ def idle_in(spec: TrialSpec) -> Iterator[Idle]:
         yield Idle("eval.episodes eval.interim_episodes", why, is_harmless=True)
     if config.eval.metric == "eval_efficiency" and task.shortest is None:
         yield Idle("eval.metric", "only env=fruit has an efficiency")
+    if config.eval.metric == "eval_reward_per_step" and not task.has_rate:
+        yield Idle("eval.metric", "only env=gym, env=own and env=mdp have a reward per step")
     yield from config.env.idle_in(spec)
     yield from config.algo.idle_in(spec)
 

@@ -220,7 +220,8 @@ class Writer:
         end = [results[f"{self.folder.manifest['axis']}s"].fillna(0).max()]
         if lost := (results["status"] != "finished").sum():
             return {"lost_trials": (end, [lost])}  # a mean over the survivors would flatter
-        means = {n: results[n].to_numpy(float).mean() for n in _NUMBERS if n in results}
+        names = [name for name in results if name in _NUMBERS or name.startswith("eval_")]
+        means = {name: results[name].to_numpy(float).mean() for name in names}
         final = statistics.mean_interval(results["eval_return"].to_numpy(float))
         scores = {**means, "eval_return_low": final.low, "eval_return_high": final.high}
         return {name: (end, [x]) for name, x in (scores | {"eval/reward": final.value}).items()}

@@ -47,7 +47,8 @@ class Assembly:
         setup = Setup([t.spec for t in trials], [t.seed for t in trials], envs, env, *place[:3])
         memory, q = cast(Learner, spec.config.algo).parts(setup)
         together = size(envs.shape.trials)
-        episodes, evaluations = (History(together * n, spec.loops_on_gpu) for n in (spec.copies, 1))
+        at_once = spec.copies, 1 + len(spec.task.infos)
+        episodes, evaluations = (History(together * n, spec.loops_on_gpu) for n in at_once)
         self.past = Past(episodes, evaluations, {}, np.zeros(count, bool))
         self._hooks = [each.hooks() for each, _ in runs]  # their addresses are good while they live
         addresses = own_code.addresses(self._hooks, [len(run) for _, run in runs])
@@ -81,7 +82,7 @@ class Assembly:
         shortest = self.records["limits"][:, MILLISECONDS].min() / 1000 / AUTO_EVALUATIONS
         if not self.spec.loops_on_gpu:
             return Strides(self.spec, self.parts.block.envs.shape, shortest)
-        plan, hooks = self.plan(driver.gpus()[self._place.device]), self.parts.block.hooks
-        launches = Launches(self.spec, plan, self.records, self.past[:2], hooks, shortest, is_new)
+        plan = self.plan(driver.gpus()[self._place.device])
+        launches = Launches(self.spec, plan, self.records, self.past[:2], shortest, is_new)
         launches.waiting = partial(progress.launching, int(self.records["number"][0]))
         return self._cleanup.enter_context(launches)

@@ -28,12 +28,12 @@ def evaluator_for(
     if task.model is not None:
         yield _exact(spec, trials, purpose)
         return
-    episodes = settings.episodes
-    if purpose == Purpose.VALIDATION:
-        episodes = min(episodes, settings.interim_episodes)
+    episodes = spec.eval_episodes[purpose == Purpose.VALIDATION]
     envs = spec.env_batch(trials, min(episodes, task.eval_copies))
     scores, tallies = np.zeros(trials, SCORE), np.zeros(envs.timesteps.shape, TALLY)
-    with contextlib.closing(task.make(envs, Use(spec.encoding, True, spare_threads))) as env:
+    scores["info_count"] = len(task.infos)
+    use = Use(spec.encoding, True, spare_threads, scores["infos"])
+    with contextlib.closing(task.make(envs, use)) as env:
         kind = ForeignPlayed if isinstance(env, Foreign) else Played
         yield kind(envs, scores, purpose.value, env, tallies, episodes, settings.epsilon, repeat)
 
@@ -42,12 +42,14 @@ def _exact(spec: TrialSpec, trials: int, purpose: Purpose) -> Exact:
     task, envs = spec.task, spec.env_batch(trials, 1)
     assert task.model is not None
     states = len(task.model.outcomes)
+    masks = np.zeros((0, 0), bool) if task.masks is None else task.masks
+    seen = np.c_[np.arange(states), masks.reshape(states, -1 if masks.size else 0)]
     envs = envs._replace(
         shape=envs.shape._replace(copies=states),
-        observations=np.tile(np.arange(states, dtype=spec.encoding.dtype)[:, None], (trials, 1, 1)),
+        observations=np.tile(seen.astype(spec.encoding.dtype), (trials, 1, 1)),
         values=np.zeros((trials, states, *envs.values.shape[2:]), envs.values.dtype),
     )
-    rules = task.model, task.max_steps, spec.config.eval.epsilon
+    rules = task.model, task.max_steps, spec.config.eval.epsilon, masks
     scratch = np.zeros(states, np.uint32), np.zeros((2, states)), np.zeros((2, states), np.int64)
     return Exact(envs, np.zeros(trials, SCORE), purpose.value, *rules, *scratch)
 
@@ -92,7 +94,10 @@ def score_columns(task: Task, scores: Array) -> dict[str, Array]:
         columns["return_std"] = scores["deviation"]
     else:
         columns["illegal_moves"] = scores["illegal_moves"]
+    columns |= {key: scores["infos"][:, place] for place, key in enumerate(task.infos)}
     with np.errstate(invalid="ignore", divide="ignore"):
+        if task.has_rate:
+            columns["reward_per_step"] = scores["reward"] / scores["length"]
         if task.shortest:  # a tour that was cut short is no short tour
             columns["efficiency"] = (1 - scores["truncated"]) * task.shortest / scores["length"]
         if task.has_lives:

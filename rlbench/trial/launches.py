@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.core.jit import Array
+from rlbench.core.state import HOOKS
 from rlbench.gpu.driver import Stream
 from rlbench.gpu.mirror import Mirror, Plan
 from rlbench.trial import own_code
@@ -33,13 +34,13 @@ class Launches(contextlib.ExitStack):
         plan: Plan,
         records: Array,
         histories: Sequence[History] = (),
-        hooks: Array | None = None,
         shortest: float = math.inf,
         is_new: bool = False,
     ) -> None:
         super().__init__()
         self.waiting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-        self._records, self._histories, self._hooks = records, histories, hooks
+        self._records, self._histories = records, histories
+        self._hooks = [leaf for leaf, *_ in plan.rows.pieces if leaf.value.dtype == HOOKS]
         self._seconds = min(_SECONDS, shortest)
         self._turn = self._shortest_turn = min(_SHORTEST_TURN_SECONDS, self._seconds)
         fitting = _ALLOWANCE_CPU_SECONDS / (spec.step_seconds * spec.copies)
@@ -47,7 +48,7 @@ class Launches(contextlib.ExitStack):
             [int(np.clip(fitting, 1, _MOST_ITERATIONS)), _EVALUATION_ITERATIONS]
         )
         self._spent = np.zeros(len(records))
-        own = own_code.gpu_modules(spec.hooks()) if hooks is not None else []
+        own = own_code.gpu_modules(spec.hooks()) if self._hooks else []
         with contextlib.ExitStack() as stack:
             self._mirror = Mirror(plan, stack.enter_context(Stream(plan.gpu)), own, is_new)
             self.push(stack.pop_all())
@@ -63,10 +64,10 @@ class Launches(contextlib.ExitStack):
         if turn < self._shortest_turn and np.median(self._spent) > 2 * self._turn:
             self.lengths = -(-self.lengths // 2)  # a single allowance outlasts a turn
         self._turn = min(max(turn, self._shortest_turn), self._seconds)
-        mirror.fetch((self._records, self._hooks))
-        if self._hooks is not None and self._hooks["failed"].any():
+        mirror.fetch(self._records)
+        if any(mirror.read(leaf)["failed"].any() for leaf in self._hooks):
             raise RuntimeError(
-                "Your reward function or rule raised an error, which a GPU can't describe. "
+                "A function of yours raised an error, which a GPU can't describe. "
                 "Run it with device=cpu to see the error."
             )
         for history in self._histories:

@@ -10,12 +10,13 @@ from rlbench.config.schema import Config
 from rlbench.core import hooks
 from rlbench.core.hooks import Hook
 from rlbench.core.state import HOOKS, value_type
+from rlbench.envs.own import dynamics
 from rlbench.envs.spaces import Encoding
 from rlbench.gpu import compiler
 from rlbench.importing import load_function
 
 _REWARD = ("observation", "action", "reward", "next_observation", "terminated")
-_KINDS = {"reward.function": "reward", "algo.rule": "rule"}
+_KINDS = {"reward.function": "reward", "algo.rule": "rule", "env.module": "dynamics"}
 _RULE = ("online", "target", "epsilon")
 
 
@@ -25,6 +26,7 @@ def references(config: Config) -> dict[str, str]:
         "reward.function": config.reward.function,
         "algo.rule": getattr(config.algo, "rule", None),
         "algo.network": getattr(config.algo, "network", None),
+        "policy": config.policy if config.algo.name == "fixed" else None,
     }
     return {key: value for key, value in named.items() if value and ":" in value}
 
@@ -48,7 +50,7 @@ def make_hooks(config: Config, encoding: Encoding, actions: int, heads: int) -> 
 
 def addresses(each: list[dict[str, Hook]], repeats: list[int]) -> np.ndarray[Any, Any] | None:
     rows = [(*(made[k].address if k in made else 0 for k in _KINDS), False) for made in each]
-    return np.repeat(np.array(rows, HOOKS), repeats) if any(each) else None
+    return np.repeat(np.array(rows, HOOKS), repeats) if any(any(row[:2]) for row in rows) else None
 
 
 def gpu_modules(made: dict[str, Hook]) -> list[str]:
@@ -63,21 +65,23 @@ def gpu_obstacle(config: Config, made: dict[str, Hook]) -> str:
     except compiler.NotForGpu as error:
         key = next(key for key, kind in _KINDS.items() if kind == error.kind)
         return (
-            f"{key}={references(config)[key]} can't be compiled for a GPU, so its trials train "
+            f"{key}={config.value_at(key)} can't be compiled for a GPU, so its trials train "
             f"on the CPU. {error}"
         )
     return ""
 
 
 def speed_note(config: Config, made: dict[str, Hook]) -> str:
-    slow = [f"{key}={references(config)[key]}" for key in made if not made[key].is_compiled]
-    return "".join(
-        f"{setting} can't be compiled, so it runs in Python, at some microseconds a call. "
-        for setting in slow
-    ).strip()
+    return " ".join(
+        f"{key}={config.value_at(key)} can't be compiled, so it runs in Python, at some "
+        f"microseconds a call. {hook.obstacle}"
+        for key, hook in made.items()
+        if hook.obstacle
+    )
 
 
 def forget() -> None:
     """Compiling froze the functions' globals, which may have changed since the last study."""
     hooks.reward_hook.cache_clear()
     hooks.rule_hook.cache_clear()
+    dynamics.forget()

@@ -8,7 +8,6 @@ import importlib.util
 import inspect
 import platform
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -19,8 +18,9 @@ import gymnasium
 import numpy as np
 
 from rlbench.config.schema import Config
+from rlbench.envs.own.problem import NAMES
 from rlbench.errors import UserError
-from rlbench.importing import allow_local_modules
+from rlbench.importing import allow_local_modules, is_installed
 from rlbench.store.folder import Folder
 from rlbench.trial import own_code
 
@@ -37,9 +37,8 @@ def versions() -> dict[str, str]:
 
 
 def code_settings(config: Config) -> list[str]:
-    named = own_code.references(config)
-    named |= {"env.id": config.env.code} if config.env.code else {}
-    return [f"{key}={value}" for key, value in named.items()]
+    named = [f"{key}={value}" for key, value in own_code.references(config).items()]
+    return named + config.env.code
 
 
 def fingerprints(configs: Iterable[Config]) -> Fingerprints:
@@ -88,7 +87,11 @@ def _changes(before: Fingerprints, now: Fingerprints, skip: str | None = None) -
 def _fingerprint(setting: str) -> dict[str, str]:
     key, _, reference = setting.partition("=")
     module, _, name = reference.rpartition(":")
-    sources: list[Any] = [reference] if key != "env.id" else [module, *_entry_points(name)]
+    sources: list[Any] = [reference]
+    if key == "env.id":
+        sources = [module, *_entry_points(name)] if _entry_points(name) else [module and reference]
+    elif key == "env.module" and reference == "__main__":
+        sources = [f"__main__:{name}" for name in NAMES]
     hashes: dict[str, str] = {}
     for source in filter(None, sources):
         if isinstance(source, str):
@@ -116,7 +119,7 @@ def _hash(text: str) -> str:
 def _hash_module(name: str, hashes: dict[str, str], is_named: bool = False) -> None:
     """Follows imports as far as the libraries. Comments and layout don't count."""
     file = None if name in hashes or name.partition(".")[0] in _VERSIONED else _source_file(name)
-    if file is None or (_is_installed(file) and not is_named):
+    if file is None or (is_installed(file) and not is_named):
         return
     try:
         tree = ast.parse(file.read_bytes())
@@ -126,7 +129,7 @@ def _hash_module(name: str, hashes: dict[str, str], is_named: bool = False) -> N
     hashes[name] = _hash(ast.unparse(tree))
     package = name if file.stem == "__init__" else name.rpartition(".")[0]
     imports = [name.rpartition(".")[0], *_imports(tree, package)]
-    for imported in () if _is_installed(file) else filter(None, imports):
+    for imported in () if is_installed(file) else filter(None, imports):
         _hash_module(imported, hashes)
 
 
@@ -151,11 +154,6 @@ def _source_file(name: str) -> Path | None:
         folders = spec and spec.submodule_search_locations
         spec = importlib.machinery.PathFinder.find_spec(part, list(folders)) if folders else None
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
-
-
-def _is_installed(file: Path) -> bool:
-    is_standard = file.is_relative_to(sysconfig.get_path("stdlib"))
-    return is_standard or bool({"site-packages", "dist-packages"} & set(file.parts))
 
 
 def _behaviour(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:

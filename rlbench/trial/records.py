@@ -38,14 +38,20 @@ class Outcome(NamedTuple):
 
 def records_of(outcome: Outcome, folder: Folder) -> Records:
     trials, spec = numbers_of(outcome.trials), outcome.trials[0].spec
+    # Each evaluation has a point for its return, and then one for each info value.
+    rows = outcome.evaluations.reshape(-1, 1 + len(spec.task.infos))
+    outcome = outcome._replace(evaluations=np.ascontiguousarray(rows[:, 0]))
+    infos = {f"eval_{key}": rows["reward"][:, i] for i, key in enumerate(spec.task.infos, 1)}
     results = {"trial": trials, **outcome.results, **_measures(outcome, trials)}
     results["note"] = _notes(outcome, folder.manifest.get("note", ""))
     is_kept = outcome.results["status"] != "diverged"
     weights = {name: a if is_kept.all() else a[is_kept] for name, a in outcome.weights.items()}
+    if (masks := spec.task.masks) is not None:
+        weights["masks"] = np.broadcast_to(masks, (is_kept.sum(), *masks.shape))
     return {
         "trials": result_table(results),
         "policies": policy_table(trials[is_kept], describe_policy(spec), weights),
-        **curve_tables(outcome.episodes, outcome.evaluations, folder.manifest["axis"]),
+        **curve_tables(outcome.episodes, outcome.evaluations, infos, folder.manifest["axis"]),
     }
 
 
@@ -86,10 +92,12 @@ def _notes(outcome: Outcome, of_the_study: str) -> Array:
     is_cut &= results.get("eval_longest", 0) >= task.max_steps
     never_learned = (results["status"] == "finished") & (results["steps"] > 0)
     cap = f"{task.max_steps:,} steps (env.max_steps)"
+    rate = " eval_reward_per_step is the return for each step." * task.is_endless
     cases = {
         RESTARTED: outcome.restarted,
         of_the_study: bool(of_the_study),
-        f"Evaluation episodes were cut off at the cap of {cap}.": is_cut & (not task.has_own_limit),
+        f"Evaluation episodes were cut off at the cap of {cap}.{rate}": is_cut
+        & (not task.has_own_limit),
         "The budget ran out before the first update, so nothing was learned.": never_learned
         & (results["updates"] == 0),
     }

@@ -13,10 +13,11 @@ from rlbench.core.random import Purpose
 from rlbench.core.rules import shape_reward
 from rlbench.core.state import POINT, REWARD_SCHEME, RUNNING
 from rlbench.envs import planning
-from rlbench.envs.finite import Model
-from rlbench.store.tables import COUNTS
+from rlbench.envs.finite import MaskedModel, Model, stand_ins
+from rlbench.store.tables import COUNTS, StoredPolicy
 from rlbench.trial.evaluation import evaluator_for, score_actions, score_columns, score_policies
 from rlbench.trial.own_code import reward_function
+from rlbench.trial.policy import Policy, describe_policy, named_by
 from rlbench.trial.progress import DONE, Progress, Stopped
 from rlbench.trial.records import Outcome, Recorder
 from rlbench.trial.settings import reward_scheme
@@ -41,7 +42,8 @@ def solve(trials: Sequence[Trial], recorder: Recorder, progress: Progress) -> No
 def _play(algo: Baseline, trials: Sequence[Trial], progress: Progress) -> Outcome:
     spec, count = trials[0].spec, len(trials)
     weights = algo.weights(spec)
-    q = algo.q_from([weights] * count, spec.layout("cpu"))
+    policy = Policy(StoredPolicy(0, describe_policy(spec), weights), named_by(spec.config))
+    q = policy.q_for([weights] * count, spec)
     with evaluator_for(spec, count, Purpose.FINAL) as evaluator:
         scores = score_policies(spec, evaluator, q, [t.seed for t in trials], progress.poll)
     results = {"status": "finished", **dict.fromkeys(COUNTS, 0), "train_seconds": 0.0}
@@ -65,6 +67,8 @@ def _plan(algo: Planner, blocks: list[list[Trial]], progress: Progress) -> Itera
         is_due = spec.config.eval.every is not None and sweeps.bit_count() == 1
         if np.isfinite(change) and (is_last or is_due):
             actions = planning.greedy_actions(model, q)
+            if (masks := spec.task.masks) is not None:
+                actions = stand_ins(masks)[np.arange(len(masks)), actions]
             score = score_actions(spec, actions)
             evaluations.append((sweeps, score["reward"][0], score["length"][0]))
         if is_last:
@@ -117,6 +121,8 @@ def _as_rewarded(spec: TrialSpec) -> Model:
             outcome["reward"] = float(own(state, action, float(outcome["reward"]), after, ended))
         if not np.isfinite(model.outcomes["reward"]).all():
             raise ValueError(f"{reward.function} gave a reward that isn't finite")
+        if task.masks is not None:  # it may have paid a forbidden action more than its stand-in
+            model = MaskedModel.of(model, task.masks).model
     _shape_rewards(np.array([reward_scheme(reward)], REWARD_SCHEME), model.outcomes.reshape(-1))
     return model
 

@@ -23,8 +23,9 @@ from rlbench.gpu import driver
 from rlbench.q.architecture import Architecture
 from rlbench.trial import own_code
 
+_EPISODES, _ENDLESS_EPISODES = (100, 10), (10, 1)
 _BLOCK_BYTES = 2**26
-_FOREIGN_STEP_SECONDS = 4e-5
+_FOREIGN_STEP_SECONDS = 2e-5
 _NON_LEARNER_SECONDS = 0.01
 _EVALUATION_STEP_SECONDS = 3e-8
 
@@ -83,15 +84,26 @@ class TrialSpec:
     @property
     def releases_the_gil(self) -> bool:
         is_compiled = all(hook.is_compiled for hook in self.hooks().values())
+        is_compiled &= self.config.algo.name != "fixed"
         return self.backend == "compiled" and self.compiled_env and is_compiled
 
     @property
     def needs_this_process(self) -> bool:
         """A function that a notebook or script defines can't be imported by a worker."""
-        return any(r.startswith("__main__:") for r in own_code.references(self.config).values())
+        named = [*own_code.references(self.config).values(), *self.config.env.code]
+        return any(name.rpartition("=")[2].startswith("__main__") for name in named)
 
     def hooks(self) -> dict[str, Hook]:
-        return own_code.make_hooks(self.config, self.encoding, self.actions, self.heads)
+        made = own_code.make_hooks(self.config, self.encoding, self.actions, self.heads)
+        return made | ({"env.module": self.task.hook} if self.task.hook else {})
+
+    @property
+    def eval_episodes(self) -> tuple[int, int]:
+        """In the final evaluation, and in each one during training."""
+        settings, usual = self.config.eval, _ENDLESS_EPISODES if self.task.is_endless else _EPISODES
+        final = usual[0] if settings.episodes == "auto" else settings.episodes
+        interim = usual[1] if settings.interim_episodes == "auto" else settings.interim_episodes
+        return final, min(final, interim)
 
     @property
     def footprint(self) -> Footprint:
@@ -100,7 +112,7 @@ class TrialSpec:
             evaluator = len(task.model.outcomes) * (8 * self.actions * self.heads + 4)
         else:
             state = task.dynamics.blank_state().nbytes if task.dynamics else 0
-            copies = min(task.eval_copies, self.config.eval.episodes)
+            copies = min(task.eval_copies, self.eval_episodes[0])
             evaluator = 2 * copies * (state + 3 * self.encoding.bytes + 128)
         return Footprint(host + evaluator, frames, net)
 
@@ -131,8 +143,8 @@ class TrialSpec:
 
     @property
     def _evaluation_seconds(self) -> float:
-        model, settings = self.task.model, self.config.eval
-        episodes = settings.episodes + 20 * settings.interim_episodes
+        model, (final, interim) = self.task.model, self.eval_episodes
+        episodes = final + 20 * interim
         steps = TYPICAL_EPISODE * episodes if model is None else 20 * len(model.outcomes)
         return steps * (_EVALUATION_STEP_SECONDS if self.compiled_env else _FOREIGN_STEP_SECONDS)
 
@@ -167,6 +179,8 @@ def specify(config: Config) -> TrialSpec:
         raise UserError(f"env.observation=objects is for algo=hra, not algo={algo.name}.")
     actions = int(task.actions.n), int(task.actions.start)
     layout, is_compiled = algo.layout(config, task), task.dynamics is not None
+    if task.is_masked:
+        layout = layout._replace(encoding=replace(layout.encoding, actions=actions[0]))
     spec = TrialSpec(config, *layout, *actions, task.frame_stack, is_compiled)
     if config.launcher or not config.device.startswith("cuda"):  # a cluster's job looks for itself
         return spec
@@ -197,9 +211,9 @@ def make_env_batch(
     layout: Layout, actions: int, trials: int, together: int, copies: Extent, unrolls: bool = False
 ) -> EnvBatch:
     """`unrolls` makes constants of few features and actions, at the price of compiling for each."""
-    encoding, features = layout.encoding, layout.encoding.features
-    # A table's step is so short that a loop over a run-time number of actions would dominate it.
-    choices = fixed(actions) if actions <= 8 and (unrolls or layout.net is None) else actions
+    encoding, features = layout.encoding, layout.encoding.width
+    choices = fixed(actions) if actions <= 8 and unrolls else actions
     inputs = fixed(features) if features <= 8 and unrolls else extent(features)
     shape = Shape(extent(together), copies, inputs, choices, extent(layout.heads))
+    shape = shape._replace(masked=bool(encoding.actions) or None)
     return new_env_batch(shape, trials, encoding.dtype, encoding.tabular)

@@ -9,6 +9,7 @@ import numpy as np
 from rlbench.core import hooks
 from rlbench.core.jit import Array, run_time, size
 from rlbench.core.state import NEVER, Shape
+from rlbench.envs import generators
 from rlbench.trial.spec import TrialSpec
 
 _SECONDS = 0.05
@@ -36,7 +37,7 @@ class Strides:
     def take(self, function: Callable[..., bool], *arguments: Any) -> None:
         """Calls the function with an allowance added."""
         allowance, began = self.lengths.copy(), run_time()
-        with hooks.errors_raised():
+        with generators.watched(), hooks.errors_raised():
             function(*arguments, allowance)
         self._used = int((self.lengths - allowance).sum())
         factor = min(4, self.seconds / max(run_time() - began, 1e-6))

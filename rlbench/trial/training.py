@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rlbench.core import block, curves
+from rlbench.core import block, curves, hooks
 from rlbench.core.jit import Array, run_time
 from rlbench.core.random import Purpose
 from rlbench.core.state import EPISODES, MILLISECONDS, NEW, POINT, SCORING, STEPS, TRAINED, UPDATES
+from rlbench.envs import generators
 from rlbench.q.architecture import Weights
 from rlbench.store.tables import COUNTS
 from rlbench.trial import checkpoint
@@ -56,7 +57,8 @@ class Training:
         save_at, requests = run_time() + save_every, self.progress.save_requests
         if not self.spec.loops_on_gpu:
             # With no allowance, this only starts the first episodes, which isn't training time.
-            block.run(*self.parts, self.assembly.interim, self.past.evaluations.log, _NOTHING)
+            with generators.watched(), hooks.errors_raised():
+                block.run(*self.parts, self.assembly.interim, self.past.evaluations.log, _NOTHING)
         while not self.is_stored.all():
             self.progress.poll()
             self._stride()

@@ -6,6 +6,7 @@ from functools import partial
 
 import beside_peers
 import features
+import own_problems
 import whole_process
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -14,7 +15,7 @@ parser.add_argument("--rounds", type=int, default=3, help="of each comparison wi
 parser.add_argument("--avx2", action="store_true", help="keeps the peers table from AVX-512")
 parser.add_argument("--only", default="", help="just the rows whose names hold this")
 parser.add_argument(
-    "tables", nargs="*", help="peers, solving, features, commands, api, scaling or large"
+    "tables", nargs="*", help="peers, solving, features, own, commands, api, scaling or large"
 )
 options = parser.parse_args()
 if options.avx2:
@@ -24,6 +25,7 @@ tables = {
     "peers": partial(beside_peers.throughput, options.peers, options.rounds),
     "solving": partial(beside_peers.solving, options.peers),
     "features": features.table,
+    "own": partial(own_problems.measure, options.rounds),
     "commands": whole_process.commands,
     "api": whole_process.python_api,
     "scaling": whole_process.scaling,

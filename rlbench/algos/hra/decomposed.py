@@ -5,6 +5,7 @@ from typing import NamedTuple
 from rlbench.core.jit import Array, Extent, compiled, compiled_if_possible, part, size
 from rlbench.core.latest import Latest
 from rlbench.core.loop import QFunction
+from rlbench.core.masks import own_features
 from rlbench.core.state import Batch, Block, EnvBatch, Shape, State, my_trials
 from rlbench.q.table import Table
 
@@ -67,7 +68,7 @@ class Heads(Table):
         for t in my_trials(shape):
             for i in range(size(count)):
                 for head in range(size(shape.heads)):
-                    state = observations[t, i, min(head, size(shape.features) - 1)]
+                    state = observations[t, i, min(head, own_features(shape.masked, shape) - 1)]
                     for action in range(size(shape.actions)):
                         out[t, i, action, head] = self.table[t, state, action, head]
 
@@ -78,7 +79,7 @@ class Heads(Table):
             trial, total = block.trials[t], 0.0
             for i in range(size(batch.size) if trial.learning else 0):
                 for head in range(size(shape.heads)):
-                    state = observations[t, i, min(head, size(shape.features) - 1)]
+                    state = observations[t, i, min(head, own_features(shape.masked, shape) - 1)]
                     entries = self.table[t, state, batch.samples[t, i].action]
                     error = batch.td_targets[t, i, head] - entries[head]
                     entries[head] += trial.alpha * error

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from rlbench.core.state import FAILED, EnvBatch
+from rlbench.core.state import NEVER, EnvBatch
 from rlbench.envs.base import Env
 from rlbench.envs.gym_adapter import GymVector
+from rlbench.envs.player import Habits
 from rlbench.envs.task import Task, Use, VectorEnv
 from rlbench.errors import UserError, suggest
 from rlbench.sections import Count, Idle, Share, Whole
@@ -106,6 +107,6 @@ class Atari(Env):
             raise UserError(f"env.observation=objects can read only MsPacman, not {self.game}.")
 
         def make(envs: EnvBatch, use: Use) -> VectorEnv:
-            return GymVector(lambda: Pacman(game), use.encoding, FAILED, envs, first_seeds=2**63)
+            return GymVector.of(lambda: Pacman(game), Habits(), NEVER, envs, use, first_seeds=2**63)
 
         return Task(SPACE, ACTIONS, self.max_steps, make, eval_copies=5)

@@ -55,7 +55,10 @@ class Maze(Env):
     rewards: MazeRewards
     slip: Share
     max_steps: Count | None
-    is_grid = True
+
+    @property
+    def may_be_grid(self) -> bool:
+        return True
 
     def task(self) -> Task:
         plan = self.floor_plan()

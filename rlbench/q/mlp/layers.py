@@ -70,7 +70,7 @@ def load(
     picks: Span,
     layer: Record,
     one_hot: bool,
-    scale: np.float32,
+    scaling: Matrix,
     work: Workspace,
 ) -> None:
     stride, out, totals = layer.padded_inputs, work.activations, work.totals
@@ -81,15 +81,17 @@ def load(
             out[i] = 0
         meet(team)
         for i in share(team, picks.length):
-            unit = int(seen.origin[picks.items[i]])
+            unit = int(seen.origin[picks.items[i] * seen.down])
             out[i * stride + unit] = totals[unit] = 1
     else:
-        like = simd.lanes(team, stride)
-        for j in range(0, seen.down, simd.width(like)):
-            sizes = like
+        like, inputs = simd.lanes(team, stride), layer.inputs
+        for j in range(0, inputs, simd.width(like)):
+            sizes, middles = like, simd.load(like, scaling.origin, j)
+            factors = simd.load(like, scaling.origin, scaling.down + j)
             for i in share(team, picks.length):
                 row = pointer(seen.origin, picks.items[i] * seen.down)
-                x = simd.multiply(simd.load_some(like, row, j, seen.down - j), scale)
+                x = simd.subtract(simd.load_some(like, row, j, inputs - j), middles)
+                x = simd.multiply(x, factors)
                 simd.store(x, out, i * stride + j)
                 sizes = simd.add(sizes, simd.where_positive(x, x, simd.subtract(like, x)))
             if team is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.core.jit import Array, Extent, Scratch, compiled, kernel, part, size
+from rlbench.core.jit import Array, Common, Extent, Scratch, compiled, kernel, part, size
 from rlbench.core.state import TARGET, Batch, Block, Shape, State, our_trials
 from rlbench.core.team import Team, leads, meet, share
 from rlbench.q.architecture import Architecture, Weights, by_role
@@ -33,7 +33,7 @@ class Mlp(NamedTuple):
     work: Scratch[Workspace]
     picks: Scratch[Array]  # room to list a batch's samples
     one_hot: bool
-    input_scale: float
+    scaling: Common[Array]  # as the architecture gives it, in rows of whole vectors
     cache: TargetCache
     outputs: Outputs
     norms: Scratch[Norms | None]
@@ -58,7 +58,8 @@ class Mlp(NamedTuple):
         work = Workspace._make([*(aligned_zeros(1, n)[0] for n in sizes), *lists])
         moments = aligned_zeros(2 * len(weights), count).reshape(-1, 2, count)
         target = target if has_target else online
-        inputs_are = net.one_hot, net.input_scale
+        scaling = aligned_zeros(2, padded(net.features, on_gpu=False))
+        scaling[:, : net.features] = net.scaling() * [[1], [net.input_scale]]
         stride, heads = int(layers[-1]["padded_outputs"]), net.quantiles
         norms = Norms(aligned_zeros(1, cells)[0], np.zeros((len(layers), rows), np.float32))
         mlp = cls(
@@ -68,7 +69,8 @@ class Mlp(NamedTuple):
             moments,
             work,
             np.arange(rows),
-            *inputs_are,
+            net.one_hot,
+            scaling,
             TargetCache.unused(len(weights)),
             Outputs(stride, heads * net.dueling, net.actions, heads),
             norms if net.layer_norm else None,
@@ -128,7 +130,8 @@ class Mlp(NamedTuple):
     ) -> Any:
         work, features = addresses(self.work), observations.shape[2]
         seen = Matrix(pointer(observations[t], first * features), features, 1)
-        load(team, seen, picks, self.layers[0], self.one_hot, np.float32(self.input_scale), work)
+        scaling = Matrix(pointer(self.scaling, 0), self.scaling.shape[1], 1)
+        load(team, seen, picks, self.layers[0], self.one_hot, scaling, work)
         values = forward(team, self.norms, self.layers, pointer(flat, 0), work, picks.length)
         like = simd.lanes(team, self.quantiles)
         _duel(team, self.dueling, like, self.outputs, values, picks.length)

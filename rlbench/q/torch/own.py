@@ -1,9 +1,12 @@
 """A user's own torch network, as an architecture that a population can stack."""
 
+import io
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +65,18 @@ class OwnArchitecture(Architecture):
 
     def initial_weights(self, seed: Array) -> Weights:
         return {n: w.detach().numpy() for n, w in _trained(self.build(int(seed[0]))).items()}
+
+    def as_onnx(self, weights: Weights, opset: int) -> bytes:
+        module, file = self.build().eval(), io.BytesIO()
+        module.load_state_dict({n: torch.tensor(w) for n, w in weights.items()}, strict=False)
+        options: Any = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                example = (torch.zeros(2, *self.inputs),)
+                torch.onnx.export(module, example, cast(Any, file), opset_version=opset, **options)
+        except RuntimeError as error:
+            raise UserError(f"torch can't export algo.network={self.function}: {error}") from error
+        return file.getvalue()
 
     def stacked(self, device: torch.device) -> Callable[[dict[str, Tensor], Tensor], Tensor]:
         """From every trial's weights and [trial, sample, feature] to [trial, sample, output]."""

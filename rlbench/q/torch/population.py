@@ -37,6 +37,7 @@ class Population(Foreign):
             row[: net.parameter_count] = np.concatenate([first[n].ravel() for n in self.shapes])
         self.online = torch.tensor(flat, device=device)
         self.own = net.stacked(self.online.device) if isinstance(net, OwnArchitecture) else None
+        self.scaling = torch.tensor(net.scaling(), device=device) if net.middles else None
         self.target = self.online.clone() if has_target else self.online
         self.gradient, self.mean, self.square = (torch.zeros_like(self.online) for _ in range(3))
         self.leaves = {
@@ -93,16 +94,20 @@ class Population(Foreign):
 
     # The rest runs inside CUDA graphs: no branch on a tensor's value, and no copy to the host.
 
+    def _inputs(self, observations: Tensor) -> Tensor:
+        x = observations[..., : self.net.features]  # an action mask may follow
+        return x if self.scaling is None else (x - self.scaling[0]) * self.scaling[1]
+
     @torch.no_grad()
     def predict(self, weights: Parameters, observations: Tensor) -> Tensor:
-        return forward(self.net, weights, observations, self.mixed, self.own)
+        return forward(self.net, weights, self._inputs(observations), self.mixed, self.own)
 
     def learn(
         self, observations: Tensor, lessons: Tensor, targets: Tensor, controls: Tensor
     ) -> Tensor:
         """Returns each trial's loss, followed by its samples' errors."""
         actions, importance = lessons.unbind(dim=2)
-        values = forward(self.net, self.leaves, observations, self.mixed, self.own)
+        values = forward(self.net, self.leaves, self._inputs(observations), self.mixed, self.own)
         taken = actions.long()[..., None, None].expand(-1, -1, 1, self.net.quantiles)
         each, errors = losses(values.gather(2, taken).squeeze(2), targets, controls[:, 0])
         loss = (importance * each).mean(dim=1, keepdim=True)

@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /preset/shared/own_table

@@ -1,0 +1,137 @@
+"""Makes a Gymnasium environment from an id, a class or a factory, in the old API or the new."""
+
+import importlib
+import inspect
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.envs.registration import get_env_id, parse_env_id
+from gymnasium.utils.step_api_compatibility import convert_to_terminated_truncated_step_api
+
+from rlbench.envs import generators
+from rlbench.errors import UserError, suggest
+from rlbench.importing import is_users, load_function, load_module
+
+AnyEnv = gymnasium.Env[Any, Any]
+
+
+def make(id: str, kwargs: Mapping[str, Any], max_steps: int | None) -> AnyEnv:
+    """Only a registered one gets a wrapper for the time limit."""
+    module, _, name = id.rpartition(":")
+    if module:
+        generators.adopt(found := load_module("env.id", id))
+        if name.isidentifier() and not _is_registered(name):
+            return _unregistered(found, name, kwargs)
+    elif id not in gymnasium.registry:
+        importlib.import_module("ale_py")  # registers the Atari games, under old names too
+    limit = {"max_episode_steps": max_steps} if max_steps else {}
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        env = gymnasium.make(name, disable_env_checker=True, **{**limit, **kwargs})
+    _modernise(env.unwrapped)
+    return env
+
+
+def _is_registered(name: str) -> bool:
+    """Under this name, with a version or none."""
+    return any(get_env_id(*parse_env_id(id)[:2], None) == name for id in gymnasium.registry)
+
+
+def _unregistered(module: Any, name: str, kwargs: Mapping[str, Any]) -> AnyEnv:
+    if not callable(maker := getattr(module, name, None)):
+        options = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
+        raise UserError(f"{module.__name__} has no {name}. {suggest(name, options)}")
+    env = maker(**kwargs)
+    for needed in ("reset", "step", "observation_space", "action_space"):
+        if getattr(env, needed, None) is None:
+            raise UserError(f"it gives a {type(env).__name__}, which has no {needed}.")
+    if not isinstance(env, gymnasium.Env):
+        _modernise(env)
+        return _Lookalike(env)
+    _modernise(env.unwrapped)
+    return env
+
+
+def wrapped(env: AnyEnv, wrapper: str | Mapping[str, Any]) -> AnyEnv:
+    options = {"wrapper": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+    reference = options.pop("wrapper")
+    made = load_function("env.wrappers", reference)(env, **options)
+    if not isinstance(made, gymnasium.Env):
+        raise UserError(f"{reference} in env.wrappers should return an environment.")
+    return made
+
+
+def _modernise(env: Any) -> None:
+    """Gives the old API's methods the new one's form. Those that have it already are left alone."""
+    reset, step = env.reset, env.step
+    parameters = inspect.signature(reset).parameters
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+    takes = {name for name in ("seed", "options") if takes_any or name in parameters}
+
+    def new_reset(*, seed: int | None = None, options: Any = None) -> Any:
+        if "seed" not in takes and hasattr(env, "seed") and callable(env.seed):
+            env.seed(seed)
+        result = reset(**{k: v for k, v in (("seed", seed), ("options", options)) if k in takes})
+        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        if is_pair and len(takes) == 2:
+            del env.reset
+        return result if is_pair else (result, {})
+
+    def new_step(action: Any) -> Any:
+        result = step(action)
+        if isinstance(result, tuple) and len(result) == 4:
+            return convert_to_terminated_truncated_step_api((*result[:3], result[3] or {}))
+        vars(env).pop("step", None)
+        return result
+
+    if not {"reset", "step"} & vars(env).keys():
+        env.reset, env.step = new_reset, new_step
+
+
+class _Lookalike(AnyEnv):
+    """Stands for an environment of the old `gym` package, or one with no base class."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.observation_space, self.action_space = map(
+            _as_gymnasiums, (env.observation_space, env.action_space)
+        )
+        for name in ("action_masks", "render", "close"):
+            if hasattr(env, name):
+                setattr(self, name, getattr(env, name))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.env.reset(seed=seed)
+
+    def step(self, action: Any) -> Any:
+        return self.env.step(action)
+
+
+def _as_gymnasiums(space: Any) -> Any:
+    match type(space).__name__:
+        case _ if isinstance(space, spaces.Space):
+            return space
+        case "Discrete":
+            return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(space.nvec)
+        case "MultiBinary":
+            return spaces.MultiBinary(space.n)
+        case "Box":
+            return spaces.Box(space.low, space.high, dtype=space.dtype)
+        case "Tuple":
+            return spaces.Tuple(map(_as_gymnasiums, space.spaces))
+        case "Dict":
+            return spaces.Dict([(key, _as_gymnasiums(part)) for key, part in space.spaces.items()])
+    raise UserError(f"{space!r} should be one of the spaces in gymnasium.spaces.")
+
+
+def adopt_generators(env: AnyEnv) -> None:
+    for kind in {k for layer in generators.layers(env) for k in type(layer).__mro__} - {object}:
+        module = sys.modules.get(kind.__module__)
+        if module and is_users(getattr(module, "__file__", "a notebook")):
+            generators.adopt(module)
+            generators.adopt(kind)

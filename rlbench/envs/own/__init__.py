@@ -1,0 +1,69 @@
+"""A problem that the user writes as plain `reset` and `step` functions."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import gymnasium
+from pydantic import AfterValidator
+
+from rlbench.core.state import EnvBatch
+from rlbench.envs import generators
+from rlbench.envs.brought import Brought
+from rlbench.envs.own.dynamics import OwnDynamics, program
+from rlbench.envs.own.problem import Interpreted, Problem
+from rlbench.envs.simulator import Simulator
+from rlbench.envs.spaces import Encoding
+from rlbench.envs.task import Task, Use, VectorEnv
+from rlbench.errors import UserError
+from rlbench.importing import load_module
+
+
+def _names_a_module(name: str) -> str:
+    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError("should be a module's name, such as inventory for inventory.py")
+    return name
+
+
+class Own(Brought):
+    name: Literal["own"]
+    module: Annotated[str, AfterValidator(_names_a_module)]
+    rescale: Literal[False, "auto"]
+
+    @property
+    def label(self) -> str:
+        return self.module.strip("_")
+
+    @property
+    def setting(self) -> str:
+        return f"env.module={self.module}"
+
+    @property
+    def code(self) -> list[str]:
+        return [self.setting]
+
+    def build(self, **options: Any) -> Interpreted:
+        generators.adopt(module := load_module("env.module", self.module))
+        return Interpreted(Problem(module, self.kwargs))
+
+    def own_limit(self, sample: Any) -> int | None:
+        return self.max_steps or sample.problem.max_steps
+
+    def sped_up(self, task: Task) -> Task:
+        made = program(self.build().problem, task.examples, task.is_masked)
+        if obstacle := made.hook.obstacle:
+            note = f"{self.setting} can't be compiled, so it runs in Python. {obstacle}"
+            return replace(task, notes=(*task.notes, note))
+
+        def dynamics(encoding: Encoding) -> OwnDynamics:
+            return OwnDynamics.of(made, task.habits.ending, encoding)
+
+        def make(envs: EnvBatch, use: Use) -> VectorEnv:
+            return Simulator.of(dynamics(use.encoding), task.max_steps, envs)
+
+        usual = dynamics(Encoding(task.observations, tabular=False))
+        return replace(
+            task, make=make, dynamics=usual, hook=made.hook, eval_copies=Task.eval_copies
+        )
+
+    def stage(self) -> gymnasium.Env[Any, Any]:
+        raise UserError(f"{self.setting} draws no pictures, so it can't be recorded.")
