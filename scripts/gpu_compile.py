@@ -39,6 +39,7 @@ KINDS = (  # every environment, Q-function, memory, evaluator and hook
     "env=snake algo=q_learning",
     "env=fruit",
     "env=blackjack",
+    "env=own env.module=inventory algo=sarsa",
 )
 
 

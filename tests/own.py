@@ -89,3 +89,31 @@ def too_wide(shape, outputs):
 
 def forgetful(shape, outputs):
     return nn.Sequential(nn.Dropout(), nn.Linear(shape[0], outputs))
+
+
+def first_input(observation, action, reward, next_observation, terminated):
+    return next_observation[0]
+
+
+def levers(observation):
+    return [1, 6]
+
+
+def last_allowed(observation, mask):
+    return np.flatnonzero(mask)[-1]
+
+
+def along_the_cliff(state):
+    return 0 if state >= 36 else 2 if state % 12 == 11 else 1
+
+
+def always_two(observation):
+    return 2
+
+
+def fickle(observation):
+    return np.random.default_rng().integers(2)
+
+
+def two_layers(shape, outputs):
+    return nn.Sequential(nn.Linear(shape[0], 5), nn.Tanh(), nn.Linear(5, outputs))

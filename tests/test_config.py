@@ -3,6 +3,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+from helpers import config_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,7 +68,7 @@ def checked(*lines):
         ("env=cartpole algo=sarsa", "continuous observations. Use algo=dqn"),
         ("env=cartpole algo=value_iteration", "needs a known model"),
         ("algo=value_iteration reward=time_scaled", "depends on time"),
-        ("env=snake env.observation=board backend=compiled", "backend=auto"),
+        ("env=snake env.observation=board algo.conv=null backend=compiled", "backend=auto"),
         ("env=taxi algo=hra", "needs a reward in components"),
         ("env=mspacman env.observation=objects", "is for algo=hra"),
         ("env=mspacman algo=hra env.game=pong", "only MsPacman"),
@@ -163,8 +164,15 @@ def test_every_preset_is_valid():
         "hybrid": "hra",
     }
     for file in BUILT_IN.glob("preset/*/*.yaml"):
-        if file.parent.name not in ("shared", "gym"):
-            assert checked(f"env={file.parent.name}", f"algo={families.get(file.stem, file.stem)}")
+        env, needs = (
+            file.parent.name,
+            {"gym": "env.id=x", "own": "env.module=x", "mdp": "env.file=x"},
+        )
+        line = f"env={env} algo={families.get(file.stem, file.stem)} {needs.get(env, '')}"
+        if env in (*needs, "minatar"):
+            assert config_of(line)
+        elif env != "shared":
+            assert checked(*line.split())
 
 
 KEYS = [key for key, _ in flatten(Composer(Catalogue()).compose([]).tree)] + [

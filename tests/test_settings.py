@@ -24,7 +24,8 @@ OBJECTS = (
     "env=mspacman algo=hra algo.envs=1 budget.steps=300 eval.every=null eval.episodes=1 "
     "env.max_steps=150"
 )
-LEARNING = "algo reward budget curves eval seed seeds terms"
+OWN = "env=own env.module=inventory algo=sarsa"
+LEARNING = "algo reward budget curves eval seed seeds terms policy"
 CONTEXTS = {  # and the sections to walk in each
     "env=taxi budget.episodes=60": f"env backend {LEARNING}",
     "env=cliff algo=sarsa budget.episodes=30 algo.epsilon.kind=constant": "env algo",
@@ -49,6 +50,7 @@ CONTEXTS = {  # and the sections to walk in each
     f"env=mountaincar {NETWORK} eval.every=null env.max_steps=50": "env",
     "env=blackjack budget.episodes=200 eval.episodes=5 eval.every=null reward.failure=-5 "
     "env.termination=failure": "env",
+    f"{OWN} budget.steps=300 eval.episodes=2 eval.every=null": "env.module env.mask env.compiled",
     GAME: "env algo.conv algo.mixed_precision",
     OBJECTS: "env algo.objects algo.focus reward.scale",
 }
@@ -105,6 +107,12 @@ OTHERS = {  # where there is no obvious other value, or where a limit must be on
     "env.symbols.bonus": ["$H"],
     "hole": [-3],
     "map": ["thesis"],
+    "module": ["corridor"],
+    "policy": ["own:levers"],
+    "wrappers": [["homemade:Scaled"]],
+    "info": [["profit"]],
+    "rescale": [False, True],
+    "episodes": [3, 7],
     "version": ["v0"],
     "observation": ["rays", "compact", "features", "objects", "pixels"],
     "starvation": [3],
@@ -153,7 +161,8 @@ def walked(context):
 
 @pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.filterwarnings("ignore::rlbench.StudyWarning")
-def test_each_key_changes_the_result_or_is_refused(train, context):
+def test_each_key_changes_the_result_or_is_refused(train, context, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
     Path("maze.txt").write_text(MAZE_FILE)
     usual, ignored, unnamed = outcome(train(context)), [], []
     for key, value in walked(context).items():

@@ -26,7 +26,7 @@ def records(trials, steps):
     return {
         "trials": result_table(results),
         "policies": policy_table(trials, {}, {"steps": points["step"]}),
-        **curve_tables(points, points, "step"),
+        **curve_tables(points, points, {}, "step"),
     }
 
 

@@ -121,6 +121,8 @@ class Brought(Env):
         is_vector = not (spec.encoding.is_index or spec.encoding.is_image)
         if self.rescale is True and not (is_vector and _has_bounds(spec.task.observations)):
             yield Idle("env.rescale", "the agent sees no vector with bounds")
+        elif spec.net is None or spec.encoding.is_index:
+            yield Idle("env.rescale", "the agent sees no numbers to scale", is_harmless=True)
 
 
 def _has_bounds(space: Space) -> bool:

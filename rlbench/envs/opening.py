@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -65,30 +65,43 @@ def wrapped(env: AnyEnv, wrapper: str | Mapping[str, Any]) -> AnyEnv:
 
 
 def _modernise(env: Any) -> None:
-    """Gives the old API's methods the new one's form. Those that have it already are left alone."""
-    reset, step = env.reset, env.step
-    parameters = inspect.signature(reset).parameters
+    """Gives the old API's methods the new one's form."""
+    parameters = inspect.signature(env.reset).parameters
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     takes = {name for name in ("seed", "options") if takes_any or name in parameters}
 
-    def new_reset(*, seed: int | None = None, options: Any = None) -> Any:
-        if "seed" not in takes and hasattr(env, "seed") and callable(env.seed):
+    def reset(*, seed: int | None = None, options: Any = None) -> tuple[Any, bool]:
+        if "seed" not in takes and callable(getattr(env, "seed", None)):
             env.seed(seed)
-        result = reset(**{k: v for k, v in (("seed", seed), ("options", options)) if k in takes})
+        result = env.reset(
+            **{k: v for k, v in (("seed", seed), ("options", options)) if k in takes}
+        )
         is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-        if is_pair and len(takes) == 2:
-            del env.reset
-        return result if is_pair else (result, {})
+        return result if is_pair else (result, {}), is_pair and len(takes) == 2
 
-    def new_step(action: Any) -> Any:
-        result = step(action)
+    def step(action: Any) -> tuple[Any, bool]:
+        result = env.step(action)
         if isinstance(result, tuple) and len(result) == 4:
-            return convert_to_terminated_truncated_step_api((*result[:3], result[3] or {}))
-        vars(env).pop("step", None)
+            return convert_to_terminated_truncated_step_api((*result[:3], result[3] or {})), False
+        return result, True
+
+    _intercept(env, "reset", reset)
+    _intercept(env, "step", step)
+
+
+def _intercept(env: Any, name: str, convert: Callable[..., tuple[Any, bool]]) -> None:
+    """Until `convert` says that the method needs no help. The environment itself never meets it."""
+    own = {name: vars(env)[name]} if name in vars(env) else {}
+
+    def stand_in(*args: Any, **named: Any) -> Any:
+        vars(env).pop(name, None)
+        vars(env).update(own)
+        result, is_modern = convert(*args, **named)
+        if not is_modern:
+            setattr(env, name, stand_in)
         return result
 
-    if not {"reset", "step"} & vars(env).keys():
-        env.reset, env.step = new_reset, new_step
+    setattr(env, name, stand_in)
 
 
 class _Lookalike(AnyEnv):
