@@ -68,7 +68,7 @@ def checked(*lines):
         ("env=cartpole algo=sarsa", "continuous observations. Use algo=dqn"),
         ("env=cartpole algo=value_iteration", "needs a known model"),
         ("algo=value_iteration reward=time_scaled", "depends on time"),
-        ("env=snake env.observation=board algo.conv=null backend=compiled", "backend=auto"),
+        ("env=snake env.observation=board backend=compiled", "backend=auto"),
         ("env=taxi algo=hra", "needs a reward in components"),
         ("env=mspacman env.observation=objects", "is for algo=hra"),
         ("env=mspacman algo=hra env.game=pong", "only MsPacman"),

@@ -56,7 +56,7 @@ def test_a_gpu_that_torch_cannot_use_is_not_chosen(a_gpu, monkeypatch):
 
 
 def test_bfloat16_needs_ampere(a_gpu, monkeypatch):
-    line = "env=snake env.observation=board algo.conv=null"
+    line = "env=snake env.observation=board"
     for generation in (8, 7):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, g=generation: (g, 0))
         assert config_of(line).algo.is_mixed("cuda:0") == (generation == 8)

@@ -121,7 +121,7 @@ def test_a_seed_gives_one_result_whatever_the_generator(train, stopped, source):
 @pytest.mark.parametrize("guise", homemade.Units.GUISES)
 def test_inputs_of_any_scale_are_learned(train, guise):
     line = f"env=gym env.id=homemade:Units env.kwargs.guise={guise} {SHORT} budget.steps=4000"
-    line += " algo.conv=[] algo.target_sync=100 eval.every=null eval.episodes=1 seeds=4"
+    line += " algo.target_sync=100 eval.every=null eval.episodes=1 seeds=4"
     assert train(line).results["eval_return"].tolist() == [-4] * 4
     assert train(line, "env.rescale=false").results["eval_return"].mean() < -4
 

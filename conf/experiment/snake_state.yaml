@@ -7,6 +7,7 @@ defaults:
   - override /env: snake
   - override /algo: ddqn
   - override /reward: sparse
+algo: {conv: []}
 hydra:
   sweeper:
     params:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _NATURE_CONV = ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0))
 _SMALL_CONV = ((32, 3, 1, 1), (32, 3, 1, 1))
+_DENSE_SIDE = 7  # up to this, dense layers learn an image as well, and tens of times sooner
 _ROWS_AT_ONCE = 64
 _WORTH_A_GPU = 5e7  # weights × batch size: a core then needs milliseconds for one update
 
@@ -35,7 +36,7 @@ class Network(Learner):
     has_network = True
 
     hidden: tuple[Count, ...]
-    conv: tuple[tuple[Count, Count, Count, Whole], ...] | None
+    conv: tuple[tuple[Count, Count, Count, Whole], ...] | Literal["auto"] | None
     dueling: bool
     quantiles: Annotated[int, Field(ge=1, le=1000)]
     layer_norm: bool
@@ -65,9 +66,9 @@ class Network(Learner):
         return Layout(encoding, self.quantiles, net, *self._placement(config, task, net))
 
     def _architecture(self, encoding: Encoding, task: Task) -> Architecture:
-        conv = self.conv or ()
-        if self.conv is None and encoding.is_image:
-            conv = _NATURE_CONV if min(encoding.shape[1:]) >= 36 else _SMALL_CONV
+        conv, sides = self.conv if isinstance(self.conv, tuple) else (), encoding.shape[1:]
+        if sides and (self.conv is None or (self.conv == "auto" and max(sides) > _DENSE_SIDE)):
+            conv = _NATURE_CONV if min(sides) >= 36 else _SMALL_CONV
         sizes = encoding.shape, encoding.is_index, int(task.actions.n)
         shared = scaling_for(encoding, task.extremes)._asdict()
         shared |= {"quantiles": self.quantiles, "dueling": self.dueling}
@@ -76,7 +77,7 @@ class Network(Learner):
 
             return OwnArchitecture(*sizes, (), function=self.network, **shared)
         if conv and not encoding.is_image:
-            raise UserError("algo.conv needs image observations. Set algo.conv=null.")
+            raise UserError("algo.conv needs image observations. Set algo.conv=auto.")
         net = Architecture(*sizes, self.hidden, conv, layer_norm=self.layer_norm, **shared)
         if any(min(shape) < 1 for shape in net.feature_maps()):
             raise UserError(

@@ -116,8 +116,8 @@ class Brought(Env):
             yield Idle("env.termination", why, is_harmless=True)
         if self.compiled and not spec.compiled_env:
             yield Idle("env.compiled", "rlbench has no compiled version of this environment")
-        if self.mask and not spec.task.is_masked:
-            yield Idle("env.mask", "this environment gives no action mask")
+        if not spec.task.habits.offers_mask:
+            yield Idle("env.mask", "this environment gives no action mask", is_harmless=True)
         is_vector = not (spec.encoding.is_index or spec.encoding.is_image)
         if self.rescale is True and not (is_vector and _has_bounds(spec.task.observations)):
             yield Idle("env.rescale", "the agent sees no vector with bounds")

@@ -31,6 +31,7 @@ class Habits:
 
     ending: int = FAILED  # what its terminating means
     mask: MaskSource = None
+    offers_mask: bool = False  # even if it is to be ignored
     infos: tuple[str, ...] = ()
     uses_globals: bool = False  # the generators of `random`, NumPy or torch
     generators: list[tuple[int, str]] = field(default_factory=list)  # that its reset doesn't seed

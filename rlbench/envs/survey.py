@@ -112,6 +112,7 @@ def survey(make: MakeEnv, habits: Habits, wants_mask: bool, limit: int, is_cap: 
         habits = replace(
             habits,
             mask=env.mask if wants_mask else None,
+            offers_mask=bool(env.mask),
             generators=generators.OwnGenerators(env.env).neglected(_FIRST_SEED),
         )
         uses_globals = generators.have_moved(untouched)

@@ -1,6 +1,6 @@
 # @package algo
 hidden: [64, 64]  # widths of the dense ReLU layers
-conv: null  # for images, a [filters, size, stride, padding] for each layer; null: by image size
+conv: auto  # for images, a [filters, size, stride, padding] for each layer; null: by image size; auto: the same, but none up to 7×7
 dueling: false  # split the output into a state's value and each action's advantage
 quantiles: 1  # above 1: learn this many quantiles of the return
 layer_norm: false  # normalise each hidden layer

@@ -1,7 +1,6 @@
 # @package _global_
 algo:
   hidden: [64, 64, 64]
-  conv: []  # on the whole board, convolutions are far slower
   gamma: 0.99
   alpha: 0.001
   alpha_schedule: {kind: linear, end: 0.01}

@@ -1,7 +1,6 @@
 # @package _global_
 algo:
   hidden: [64, 64, 64]
-  conv: []
   gamma: 0.97
   alpha: 0.002
   alpha_schedule: {kind: linear, end: 0.02}
