@@ -92,7 +92,7 @@ class Slippery(Stairs):
     """Slips by a chance that comes from anywhere but a seeded `np_random`."""
 
     def __init__(self, source):
-        self.source = source
+        self.source, self.dice = source, Dice()
         self.rng, self.state = np.random.default_rng(), np.random.RandomState()
         self.noise, self.odds = spaces.Box(0, 1, ()), 0.1 + 0.2 * random.random()
 
@@ -109,6 +109,7 @@ class Slippery(Stairs):
             "torch": lambda: torch.rand(1).item(),
             "module": SHARED.random,
             "attribute": lambda: (self.rng.random() + self.state.rand()) % 1,
+            "helper": lambda: self.dice.generators[0].random(),
             "space": self.noise.sample,
             "dropped": lambda: self.np_random.random(),
             "unseen": random.random if self.is_training else lambda: 1,
@@ -205,3 +206,78 @@ class Lake(FrozenLakeEnv):
         seen, reward, *rest = super().step(action)
         self.P = listed
         return seen, reward + (self.lie == "reward" and before == 14 and action == 0), *rest
+
+
+class Timed(FrozenLakeEnv):
+    """Random play falls in a hole long before the limit that its step keeps."""
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.time += 1
+        seen, reward, ended, _, info = super().step(action)
+        return seen, reward, ended, self.time >= 90, info
+
+
+def short_lake():
+    return gymnasium.wrappers.TimeLimit(gymnasium.make("FrozenLake-v1").unwrapped, 5)
+
+
+def paid_car():
+    env = gymnasium.make("MountainCar-v0")
+    step = env.unwrapped.step
+    env.unwrapped.step = lambda action: (step(action)[0], 1.0, False, False, {})
+    return env
+
+
+class Stock(Stairs):
+    """It uses up the list that it is given, or one that all its copies share."""
+
+    shared = [4]  # noqa: RUF012
+
+    def __init__(self, own=None):
+        self.left = own or self.shared
+
+    def reset(self, *, seed=None, options=None):
+        self.left[0] = 4
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.left[0] -= 1
+        return 0, -1.0, self.left[0] <= 0, False, {}
+
+
+class Diary(Stairs):
+    """Each episode is the next day, and pays its number."""
+
+    day = -1
+
+    def reset(self, *, seed=None, options=None):
+        self.day += 1
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.day, True, False, {}
+
+
+class SelfResetting(Antique):
+    def step(self, action):
+        seen, reward, ended, info = super().step(action)
+        return self.reset() if ended else seen, reward, ended, info
+
+
+class Thermometer(Stairs):
+    observation_space = spaces.Box(0, 100, (1,), np.float64)
+
+    def look(self):
+        return np.array([70.1])
+
+    def render(self):
+        return np.full((3, 4), self.height / 4)
+
+
+class Dice:
+    def __init__(self):
+        self.generators = [np.random.default_rng(42)]

@@ -117,3 +117,7 @@ def fickle(observation):
 
 def two_layers(shape, outputs):
     return nn.Sequential(nn.Linear(shape[0], 5), nn.Tanh(), nn.Linear(5, outputs))
+
+
+def if_hot(observation):
+    return int(observation[0] >= 70.1)

@@ -44,6 +44,8 @@ def test_arrays_give_the_values_of_dynamic_programming(train, seed, form):
     given = {"P": P, "R": (P * R).sum(axis=2).T if form == "by pair" else R}
     if form == "sparse":
         given = {name: list(map(sparse.csr_matrix, array)) for name, array in given.items()}
+    if form == "by pair" and seed % 2:
+        given = {"P": list(map(sparse.csr_matrix, P)), "R": sparse.csr_matrix(given["R"])}
     given |= {"mask": mask} if form == "masked" else {}
     rlbench.save_mdp("m.npz", start=start, terminal=[6] if seed % 2 else is_terminal, **given)
     study = train(MDP, "algo=value_iteration,policy_iteration algo.gamma=0.9 eval.epsilon=0.3")
@@ -98,7 +100,13 @@ def test_wrong_arrays_are_named(train, changes, words):
 
 
 @pytest.mark.parametrize(
-    "id, optimum", [("FrozenLake8x8-v1", 0.9132), ("Taxi-v4", 7.93), ("homemade:Lake", 0.8235)]
+    "id, optimum",
+    [
+        ("FrozenLake8x8-v1", 0.9132),
+        ("Taxi-v4", 7.93),
+        ("homemade:Lake", 0.8235),
+        ("homemade:short_lake", 0),
+    ],
 )
 def test_a_table_that_agrees_with_its_step_is_the_model(train, id, optimum):
     with warnings.catch_warnings(action="error", category=rlbench.StudyWarning):
@@ -111,6 +119,7 @@ def test_a_table_that_agrees_with_its_step_is_the_model(train, id, optimum):
     [
         ("homemade:Lake env.kwargs.lie=reward", r"paid 1, and P\[14\]\[0\] can't"),
         ("homemade:Lake env.kwargs.lie=odds", "doesn't follow the chances"),
+        ("homemade:Timed", "cuts episodes short"),
         ("Taxi-v4 env.kwargs.fickle_passenger=true", "its step went to"),
     ],
 )

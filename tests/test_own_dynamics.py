@@ -160,6 +160,10 @@ def test_states_of_several_entries_helpers_and_other_settings_compile(train, mod
     [
         ("return max(0, place + int(f'{2 * action - 1:+d}'))", r"stopped at line 6 .*: return max"),
         ("return max(0, place + 2 * action - 1 - (random.random() > 2))", "from `rng`.* line 6"),
+        (
+            "return max(0, place + int(2 * 2 ** (action - 1) * 2) - 3)",
+            "other numbers than in Python",
+        ),
     ],
 )
 def test_what_cant_be_compiled_still_runs_and_its_line_is_named(train, module, helper, words):
@@ -214,3 +218,25 @@ def test_a_fault_that_comes_late_fails_the_trial_by_name(train, module, fault, w
 def test_mistakes_are_named(train, module, code, setting, words):
     with pytest.raises(rlbench.UserError, match=words):
         train(module(code), setting)
+
+
+def test_a_fixed_policy_gets_the_state_as_the_functions_do(train, module):
+    line = module("""
+        actions, max_steps = 2, 3
+        def reset(): return 0, 0.1
+        def step(state, action): return (state[0] + 1, 0.1), action, False
+        def rule(state): return [1, 0, 1, 1][state[0]] * (state[1:] == (0.1,))
+    """)
+    study = train(line, f"algo=fixed policy={line.rpartition('=')[2]}:rule")
+    assert study.results["eval_return"][0] == 2
+
+
+def test_eval_refuses_as_many_states_in_another_shape(train, module):
+    line = module("""
+        actions, max_steps = 2, 3
+        def states(sides=(3, 4)): return sides
+        def reset(): return 0, 1
+        def step(state, action): return state, action, False
+    """)
+    with pytest.raises(rlbench.UserError, match="observations or actions differ"):
+        rlbench.evaluate(train(line, TABLE), ["env.kwargs.sides=[4,3]"])

@@ -28,6 +28,8 @@ BUILD_PAGE = page.build
         ("Antique", -4),
         ("Antique-v0", -4),
         ("Baseless", -4),
+        ("SelfResetting", -4),
+        ("Stock env.kwargs.own=[4]", -4),
         ("Boxed", -4),
         ("Levers", -4),
         ("Levers env.kwargs.binary=true", -4),
@@ -78,6 +80,7 @@ def test_a_fault_is_named_before_the_study_or_else_when_it_comes(tmp_path, fault
         ("Slippery", "missing 1 required positional argument: 'source'"),
         ("Units env.kwargs.guise=odd", "KeyError: 'odd', at line .* of homemade.py"),
         ("Broken env.kwargs.fault=short", "should return observation, reward, terminated"),
+        ("Stock", "its copies disturb each other"),
         ("Stairs env.wrappers=[homemade:Scale]", "Did you mean Scaled"),
         ("Stairs env.info=[descent]", "Did you mean descents"),
         ("Stairs env.info=[profit]", "has no profit"),
@@ -104,7 +107,8 @@ def test_a_value_outside_a_box_is_named_and_trains(train):
 
 
 @pytest.mark.parametrize(
-    "source", ["random", "numpy", "torch", "module", "attribute", "space", "dropped", "unseen"]
+    "source",
+    ["random", "numpy", "torch", "module", "attribute", "helper", "space", "dropped", "unseen"],
 )
 def test_a_seed_gives_one_result_whatever_the_generator(train, stopped, source):
     line = f"{TABLE}Slippery env.kwargs.source={source} {SHORT} budget.steps=600"
@@ -227,6 +231,7 @@ def test_a_task_with_no_end_gets_few_episodes_and_a_rate(train, monkeypatch):
     [
         ("env=gym env.id=homemade:Levers", "levers", -4),
         ("env=gym env.id=homemade:Forbidden env.max_steps=5", "last_allowed", -10),
+        ("env=gym env.id=homemade:Thermometer", "if_hot", -4),
         ("env=cliff", "along_the_cliff", -13),
     ],
 )
@@ -272,3 +277,21 @@ def test_eval_sweeps_the_environment_and_draws_a_curve(train, capsys):
     np.testing.assert_allclose(table["eval_return"], apart)
     assert apart == sorted(apart, reverse=True) and (table["optimum"] >= table["eval_return"]).all()
     assert "env.slip.png" in capsys.readouterr().out
+
+
+def test_an_environment_that_remembers_is_evaluated_on_each_of_its_days(train):
+    with pytest.warns(rlbench.StudyWarning, match="depends on those before it"):
+        study = train(TABLE + "Diary eval.episodes=21 seeds=2")
+    assert study.results["eval_return"].tolist() == [10, 10]
+    assert rlbench.evaluate(study)["eval_return"].tolist() == [10, 10]
+
+
+def test_a_factorys_changes_to_a_classic_environment_count(train):
+    assert train("env=gym env.id=homemade:paid_car algo=random").results["eval_return"][0] == 200
+
+
+def test_a_bare_class_is_recorded_if_it_draws(train):
+    study = train("env=gym env.id=homemade:Thermometer algo=fixed policy=own:if_hot")
+    assert rlbench.play(study).score == -4
+    with pytest.raises(rlbench.UserError, match="draws no pictures"):
+        rlbench.play(train(TABLE + "Stairs"))

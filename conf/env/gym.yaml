@@ -10,4 +10,5 @@ mask: true  # heed its action mask, if it gives one
 rescale: auto  # for networks; auto: scale the inputs that are very large or small; true: map each bounded one onto [−1, 1]; false: neither
 termination: failure  # what reaching a terminal state means to reward.failure: failure or success
 max_steps: null  # null: the environment's own limit, or else 10,000
-compiled: true  # use a table P that agrees with its step, or our own Acrobot, MountainCar and Blackjack; false: always its Python code
+table: true  # use its table P in its place, if that agrees with its step
+compiled: true  # use that table, or our own Acrobot, MountainCar and Blackjack; false: always its Python code

@@ -32,7 +32,9 @@ class Baseline(NonLearner):
             if config.policy is None:
                 raise UserError("algo=fixed plays your own function. Give policy=module:function.")
             load_rule(config.policy)
-        return Layout(Encoding(task.observations, tabular=_is_numbered(task)))
+        return Layout(
+            Encoding(task.observations, _is_numbered(task), is_exact=self.name == "fixed")
+        )
 
     def weights(self, spec: "TrialSpec") -> Weights:
         if spec.task.greedy_table and self.name == "greedy":

@@ -10,6 +10,7 @@ from rlbench.core.jit import Array, Extent, Foreign, size
 from rlbench.core.state import Shape
 from rlbench.envs.actions import Actions
 from rlbench.envs.spaces import Encoding, EnvironmentFault, shown
+from rlbench.envs.task import Task
 from rlbench.errors import UserError
 from rlbench.importing import load_function
 
@@ -29,7 +30,9 @@ def load_rule(reference: str) -> Callable[[Any, Array], Any]:
 class OwnRule(Foreign):
     """A Q-function that gives 1 to the action of the user's function, and 0 to the others."""
 
-    def __init__(self, reference: str, encoding: Encoding, actions: Actions) -> None:
+    def __init__(self, reference: str, encoding: Encoding, task: Task) -> None:
+        actions = Actions(task.actions if task.choices is None else task.choices)
+        self._as_given = task.as_given or (lambda observation: observation)
         self._rule, self._name = load_rule(reference), f"policy={reference}"
         self._encoding, self._actions, self._checks_left = encoding, actions, _CHECKED_CALLS
 
@@ -44,7 +47,7 @@ class OwnRule(Foreign):
     def _choose(self, row: Array) -> int:
         features, mask = np.split(row, [self._encoding.features])
         mask = mask != 0 if len(mask) else np.ones(len(self._actions), bool)
-        observation = self._encoding.decode(features)
+        observation = self._as_given(self._encoding.decode(features))
         action = self._rule(observation, mask)
         try:
             number = self._actions.number_of(action)

@@ -81,7 +81,7 @@ class Brought(Env):
             can_fail=asked.ending == FAILED,
             components=components,
             rescale=self.rescale is True,
-            eval_copies=10,
+            eval_copies=1 if found.has_memory else 10,
             choices=None if is_one_choice else actions,
             is_masked=bool(found.habits.mask),
             infos=self.info_keys,
@@ -106,9 +106,14 @@ class Brought(Env):
 
     def stage(self) -> gymnasium.Env[Any, Any]:
         try:
-            return generators.OwnGlobals(self.open(render_mode="rgb_array"))
-        except (TypeError, ImportError, gymnasium.error.Error) as error:
+            try:
+                env = self.open(render_mode="rgb_array")
+            except TypeError:  # it may draw without being asked in advance
+                env = self.open()
+                env.unwrapped.render_mode = "rgb_array"
+        except (ImportError, gymnasium.error.Error) as error:
             raise UserError(f"{self.setting} can't be opened for recording: {error}") from error
+        return generators.OwnGlobals(env)
 
     def idle_in(self, spec: "TrialSpec") -> Iterator[Idle]:
         if spec.config.reward.failure is None:

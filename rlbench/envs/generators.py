@@ -1,6 +1,8 @@
 """Makes an environment's episodes follow from their seeds, however it draws its random numbers."""
 
 import contextlib
+import functools
+import itertools
 import pickle
 import random
 import sys
@@ -12,6 +14,12 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
+from rlbench.importing import is_users
+
+Place = tuple[int, tuple[Any, ...]]
+"""A layer of an environment, and the way from it to a generator. No way stands for `np_random`."""
+
+_DEEPEST, _MOST_MEMBERS = 2, 100
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _lock = threading.RLock()  # over the global generators
 _thread = threading.local()
@@ -158,23 +166,48 @@ class OwnGenerators:
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         self._layers = layers(env)
 
-    def neglected(self, seed: int) -> list[tuple[int, str]]:
-        """Their layers and names, after an episode from this seed."""
+    def neglected(self, seed: int) -> list[Place]:
+        """After an episode from this seed."""
         found = []
         for depth, layer in enumerate(self._layers):
-            for name, value in vars(layer).items():
-                is_used = isinstance(value, gymnasium.Space) and value._np_random is not None
-                if is_used or (isinstance(value, _GENERATORS) and name != "_np_random"):
-                    found.append((depth, name))
+            found += [(depth, path) for path in _paths(layer, _DEEPEST)]
             is_innermost = isinstance(layer, gymnasium.Env) and layer.unwrapped is layer
             if is_innermost and layer._np_random_seed != seed:
-                found.append((depth, "np_random"))
+                found.append((depth, ()))
         return found
 
-    def seed(self, places: list[tuple[int, str]], seed: int) -> None:
-        for depth, name in places:
-            layer = self._layers[depth]
-            if name == "np_random":
-                layer.np_random = np.random.default_rng(seed)
-            elif (generator := vars(layer).get(name)) is not None:
-                _seed(generator, seed, f"{depth}.{name}")
+    def seed(self, places: list[Place], seed: int) -> None:
+        for depth, path in places:
+            holder = self._layers[depth]
+            if not path:
+                holder.np_random = np.random.default_rng(seed)
+                continue
+            for name in path:
+                holder = _members(holder).get(name)
+            if holder is not None:
+                _seed(holder, seed, f"{depth}{path}")
+
+
+def _members(holder: Any) -> dict[Any, Any]:
+    if isinstance(holder, list | tuple):
+        return dict(enumerate(holder[:_MOST_MEMBERS]))
+    return holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+
+
+def _paths(holder: Any, depth: int) -> Iterator[tuple[Any, ...]]:
+    """To the generators that it holds, also within containers and the user's own objects."""
+    for name, value in itertools.islice(_members(holder).items(), _MOST_MEMBERS):
+        is_used = isinstance(value, gymnasium.Space) and value._np_random is not None
+        if is_used or (isinstance(value, _GENERATORS) and name != "_np_random"):
+            yield (name,)
+        elif depth and name != "env" and not isinstance(value, gymnasium.Env):
+            if isinstance(value, list | tuple | dict) or is_users_class(value.__class__):
+                yield from ((name, *rest) for rest in _paths(value, depth - 1))
+
+
+@functools.cache
+def is_users_class(kind: Any) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return kind.__module__ == "__main__" or is_users(
+        getattr(module, "__file__", None) or "<frozen>"
+    )

@@ -3,22 +3,27 @@
 import contextlib
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rlbench.core.evaluation import MOST_INFOS
 from rlbench.core.state import EnvBatch
-from rlbench.envs import gym_table, opening
+from rlbench.envs import generators, gym_table, opening
 from rlbench.envs.brought import Brought
 from rlbench.envs.simulator import Simulator
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task, Use, VectorEnv
 from rlbench.envs.twins import twin_of
-from rlbench.sections import names_a_function
+from rlbench.sections import Idle, names_a_function
+
+if TYPE_CHECKING:
+    from rlbench.trial.spec import TrialSpec
 
 _TAKEN = (
     "return return_std return_per_life reward reward_per_step length longest truncated "
@@ -48,6 +53,7 @@ _AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict
 class Gym(Brought):
     name: Literal["gym"]
     id: str
+    table: bool = False  # as it was for the studies that don't say
     wrappers: Annotated[tuple[Annotated[Any, AfterValidator(_is_a_wrapper)], ...], _AS_LIST] = ()
     info: Annotated[
         tuple[Annotated[str, AfterValidator(_is_a_key)], ...],
@@ -73,7 +79,7 @@ class Gym(Brought):
         """A report imports no module that a study names."""
         module = self.id.rpartition(":")[0]
         is_at_hand = module in sys.modules if module else self.id in gymnasium.registry
-        return self.compiled and is_at_hand and not self.wrappers
+        return self.compiled and self.table and is_at_hand and not self.wrappers
 
     @property
     def info_keys(self) -> tuple[str, ...]:
@@ -87,24 +93,28 @@ class Gym(Brought):
         return env
 
     def own_limit(self, sample: Any) -> int | None:
-        """ALE keeps its own, in frames."""
-        if self.max_steps or not (spec := sample.spec):
-            return self.max_steps
-        frames, skip = (
-            spec.kwargs.get("max_num_frames_per_episode"),
-            spec.kwargs.get("frameskip", 1),
-        )
-        return spec.max_episode_steps or (frames and -(-frames // int(np.min(skip))))
+        """A factory may have added one. ALE keeps its own, in frames."""
+        clocks = [layer for layer in generators.layers(sample) if isinstance(layer, TimeLimit)]
+        given = sample.spec.kwargs if sample.spec else {}
+        frames, skip = given.get("max_num_frames_per_episode"), given.get("frameskip", 1)
+        limits = [self.max_steps, *(clock._max_episode_steps for clock in clocks)]
+        return min(filter(None, limits), default=frames and -(-frames // int(np.min(skip))))
 
     def sped_up(self, task: Task) -> Task:
         if self.wrappers or self.info:
             return task
         with contextlib.closing(self.open()) as sample:
-            if not (twin := twin_of(sample, task.habits.ending)):
-                return gym_table.with_model(task, sample, self.setting)
+            # A user's own code may have changed any part of what it hands over.
+            if ":" in self.id or not (twin := twin_of(sample, task.habits.ending)):
+                return gym_table.with_model(task, sample, self.setting) if self.table else task
 
         def make(envs: EnvBatch, use: Use) -> VectorEnv:
             return Simulator.of(twin(use.encoding), task.max_steps, envs)
 
         dynamics = twin(Encoding(task.observations, tabular=False))
         return replace(task, make=make, dynamics=dynamics, eval_copies=Task.eval_copies)
+
+    def idle_in(self, spec: "TrialSpec") -> Iterator[Idle]:
+        yield from super().idle_in(spec)
+        if not (self.compiled and spec.task.habits.has_table):
+            yield Idle("env.table", "this environment has no table P to use", is_harmless=True)

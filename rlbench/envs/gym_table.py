@@ -18,8 +18,10 @@ from rlbench.envs.floor_plan import floor_plan
 from rlbench.envs.player import as_number, mask_from
 from rlbench.envs.task import Task
 from rlbench.envs.twins import has_own_wrappers
+from rlbench.importing import cause_of
 
 _FREE_STEPS, _PLACED_STEPS, _RESETS = 1000, 4000, 200
+_LONGEST_EPISODE = 10_000
 _MOST_PAIRS = 200_000  # of a state and an action
 _DEVIATIONS = 5  # chance alone goes this far less than once in a million
 _KEPT = ("threshold", "has_own_limit", "is_endless", "has_rate", "notes", "habits")
@@ -35,7 +37,7 @@ def with_model(task: Task, env: gymnasium.Env[Any, Any], setting: str) -> Task:
     """The same task if there is no table. If there is an unfit one, it gains a note."""
     sides = task.observations, env.action_space
     is_numbered = all(isinstance(side, spaces.Discrete) and side.start == 0 for side in sides)
-    if not (is_numbered and isinstance(getattr(env.unwrapped, "P", None), dict | list)):
+    if not (is_numbered and task.habits.has_table):
         return task
     try:
         with generators.seeded_globals(0):
@@ -76,6 +78,7 @@ class _Check:
         holders = self._play_freely()
         live = self._reachable(starts)
         self._try_every_pair(live, holders)
+        self._outlast(live[0], holders)
         self._compare()
         return Model.of(self.outcomes, starts)
 
@@ -95,7 +98,10 @@ class _Check:
         return state
 
     def _step(self, state: int, action: int) -> tuple[int, bool]:
-        observation, reward, ended, cut, info = self.inner.step(action)
+        try:
+            observation, reward, ended, cut, info = self.inner.step(action)
+        except Exception as error:  # it may well object to being put in a state
+            raise _Unfit(f"its table P couldn't be checked ({cause_of(error)})") from error
         if cut and not ended:
             raise _Unfit("its step cuts episodes short, which its table P can't say")
         after = self._arrive(observation, info, bool(ended))
@@ -156,6 +162,17 @@ class _Check:
             allowed = np.flatnonzero(self.masks[state]).tolist()
             if not allowed or any((state, action) not in self.seen for action in allowed):
                 raise _Unfit(f"state {state} of its table P couldn't be tried")
+
+    def _outlast(self, start: int, holders: set[str]) -> None:
+        """Keeps one episode going, since its step may be counting toward a limit of its own."""
+        risks = (self.outcomes["probability"] * (self.outcomes["ending"] != RUNNING)).sum(axis=2)
+        safest, state = np.where(self.masks, risks, np.inf).argmin(axis=1).tolist(), self._reset()
+        for _ in range(min(self.task.max_steps - 1, _LONGEST_EPISODE)):
+            state, ended = self._step(state, safest[state])
+            if ended and not holders:
+                break
+            for name in holders if ended else ():
+                setattr(self.inner, name, state := start)
 
     def _compare(self) -> None:
         """Each row on its own, and then all rows' first outcomes together, and so on."""

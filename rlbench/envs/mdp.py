@@ -55,6 +55,7 @@ def save(file: Any, P: Any, R: Any, **others: Any) -> None:
     """`P`, and an `R` like it, may be a SciPy sparse matrix for each action."""
     from scipy import sparse
 
+    R = R.toarray() if sparse.issparse(R) else np.asarray(R) if isinstance(R, np.matrix) else R
     if any(map(sparse.issparse, P)):
         each = [sparse.coo_array(matrix) for matrix in P]
         places = [[np.full(m.nnz, action), m.row, m.col] for action, m in enumerate(each)]
@@ -206,6 +207,8 @@ def _flags(name: str, given: Array, states: int) -> Array:
 def _start(given: Array | None, is_terminal: Array) -> Array:
     if given is None:
         chances = ~is_terminal
+    elif given.dtype.kind in "iu" and given.tolist() == [0, 1] and len(is_terminal) == 2:
+        raise UserError("start=[0, 1] may mean both states or the second. Write [0.5, 0.5] or 1.")
     elif given.shape == is_terminal.shape and ((given > 0) & (given < 1)).any():
         if given.min() < 0 or not abs(given.sum() - 1) <= _TOLERANCE:
             raise UserError(

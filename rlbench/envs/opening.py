@@ -1,10 +1,12 @@
 """Makes a Gymnasium environment from an id, a class or a factory, in the old API or the new."""
 
+import contextlib
+import copy
 import importlib
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -14,14 +16,17 @@ from gymnasium.utils.step_api_compatibility import convert_to_terminated_truncat
 
 from rlbench.envs import generators
 from rlbench.errors import UserError, suggest
-from rlbench.importing import is_users, load_function, load_module
+from rlbench.importing import load_function, load_module
 
 AnyEnv = gymnasium.Env[Any, Any]
+
+_IN_MAIN = "If a script or a notebook defines it, call rlbench from there, or move it to a module."
 
 
 def make(id: str, kwargs: Mapping[str, Any], max_steps: int | None) -> AnyEnv:
     """Only a registered one gets a wrapper for the time limit."""
     module, _, name = id.rpartition(":")
+    kwargs = copy.deepcopy(kwargs)  # it may change a list that it is given
     if module:
         generators.adopt(found := load_module("env.id", id))
         if name.isidentifier() and not _is_registered(name):
@@ -31,7 +36,7 @@ def make(id: str, kwargs: Mapping[str, Any], max_steps: int | None) -> AnyEnv:
     limit = {"max_episode_steps": max_steps} if max_steps else {}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         env = gymnasium.make(name, disable_env_checker=True, **{**limit, **kwargs})
-    _modernise(env.unwrapped)
+    _Moderniser(env.unwrapped)
     return env
 
 
@@ -43,65 +48,70 @@ def _is_registered(name: str) -> bool:
 def _unregistered(module: Any, name: str, kwargs: Mapping[str, Any]) -> AnyEnv:
     if not callable(maker := getattr(module, name, None)):
         options = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
-        raise UserError(f"{module.__name__} has no {name}. {suggest(name, options)}")
+        is_script = module.__name__ == "__main__"
+        hint = _IN_MAIN if is_script else suggest(name, options)
+        raise UserError(f"{module.__name__} has no {name}. {hint}")
     env = maker(**kwargs)
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise UserError(f"it gives a {type(env).__name__}, which has no {needed}.")
     if not isinstance(env, gymnasium.Env):
-        _modernise(env)
+        _Moderniser(env)
         return _Lookalike(env)
-    _modernise(env.unwrapped)
+    _Moderniser(env.unwrapped)
     return env
 
 
 def wrapped(env: AnyEnv, wrapper: str | Mapping[str, Any]) -> AnyEnv:
     options = {"wrapper": wrapper} if isinstance(wrapper, str) else dict(wrapper)
     reference = options.pop("wrapper")
-    made = load_function("env.wrappers", reference)(env, **options)
+    made = load_function("env.wrappers", reference)(env, **copy.deepcopy(options))
     if not isinstance(made, gymnasium.Env):
         raise UserError(f"{reference} in env.wrappers should return an environment.")
     return made
 
 
-def _modernise(env: Any) -> None:
-    """Gives the old API's methods the new one's form."""
-    parameters = inspect.signature(env.reset).parameters
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
-    takes = {name for name in ("seed", "options") if takes_any or name in parameters}
+class _Moderniser:
+    """Stands in for an environment's methods, until they turn out to have the new API's form."""
 
-    def reset(*, seed: int | None = None, options: Any = None) -> tuple[Any, bool]:
-        if "seed" not in takes and callable(getattr(env, "seed", None)):
-            env.seed(seed)
-        result = env.reset(
-            **{k: v for k, v in (("seed", seed), ("options", options)) if k in takes}
-        )
-        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-        return result if is_pair else (result, {}), is_pair and len(takes) == 2
+    def __init__(self, env: Any) -> None:
+        parameters = inspect.signature(env.reset).parameters
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+        self._takes = {name for name in ("seed", "options") if takes_any or name in parameters}
+        self._env, self._stand_ins = env, {"reset": self.reset, "step": self.step}
+        self._own = {name: vars(env)[name] for name in self._stand_ins if name in vars(env)}
+        vars(env).update(self._stand_ins)
 
-    def step(action: Any) -> tuple[Any, bool]:
-        result = env.step(action)
-        if isinstance(result, tuple) and len(result) == 4:
-            return convert_to_terminated_truncated_step_api((*result[:3], result[3] or {})), False
-        return result, True
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        with self._aside() as env:
+            if "seed" not in self._takes and callable(getattr(env, "seed", None)):
+                env.seed(seed)
+            given = {"seed": seed, "options": options}
+            result = env.reset(**{name: given[name] for name in self._takes})
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+                return result, {}
+            if len(self._takes) == 2:
+                self._stand_ins.pop("reset", None)
+            return result
 
-    _intercept(env, "reset", reset)
-    _intercept(env, "step", step)
+    def step(self, action: Any) -> Any:
+        with self._aside() as env:
+            result = env.step(action)
+            if isinstance(result, tuple) and len(result) == 4:
+                return convert_to_terminated_truncated_step_api((*result[:3], result[3] or {}))
+            self._stand_ins.pop("step", None)
+            return result
 
-
-def _intercept(env: Any, name: str, convert: Callable[..., tuple[Any, bool]]) -> None:
-    """Until `convert` says that the method needs no help. The environment itself never meets it."""
-    own = {name: vars(env)[name]} if name in vars(env) else {}
-
-    def stand_in(*args: Any, **named: Any) -> Any:
-        vars(env).pop(name, None)
-        vars(env).update(own)
-        result, is_modern = convert(*args, **named)
-        if not is_modern:
-            setattr(env, name, stand_in)
-        return result
-
-    setattr(env, name, stand_in)
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[Any]:
+        """The environment may call its own methods, or copy itself."""
+        for name in self._stand_ins:
+            vars(self._env).pop(name, None)
+        vars(self._env).update(self._own)
+        try:
+            yield self._env
+        finally:
+            vars(self._env).update(self._stand_ins)
 
 
 class _Lookalike(AnyEnv):
@@ -143,8 +153,7 @@ def _as_gymnasiums(space: Any) -> Any:
 
 
 def adopt_generators(env: AnyEnv) -> None:
-    for kind in {k for layer in generators.layers(env) for k in type(layer).__mro__} - {object}:
-        module = sys.modules.get(kind.__module__)
-        if module and is_users(getattr(module, "__file__", "a notebook")):
-            generators.adopt(module)
+    for kind in {kind for layer in generators.layers(env) for kind in type(layer).__mro__}:
+        if generators.is_users_class(kind):
+            generators.adopt(sys.modules[kind.__module__])
             generators.adopt(kind)

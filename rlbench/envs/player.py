@@ -15,7 +15,7 @@ import numpy as np
 from rlbench.core.jit import Array
 from rlbench.core.state import FAILED, TRUNCATED
 from rlbench.envs.actions import Actions
-from rlbench.envs.generators import OwnGenerators
+from rlbench.envs.generators import OwnGenerators, Place
 from rlbench.envs.spaces import Encoding, EnvironmentFault, parts_of, shown, state_count
 
 MaskSource = Literal["info", "method", "observation"] | None
@@ -32,9 +32,10 @@ class Habits:
     ending: int = FAILED  # what its terminating means
     mask: MaskSource = None
     offers_mask: bool = False  # even if it is to be ignored
+    has_table: bool = False  # of its transitions, called P
     infos: tuple[str, ...] = ()
     uses_globals: bool = False  # the generators of `random`, NumPy or torch
-    generators: list[tuple[int, str]] = field(default_factory=list)  # that its reset doesn't seed
+    generators: list[Place] = field(default_factory=list)  # that its reset doesn't seed
 
 
 @dataclass(frozen=True)

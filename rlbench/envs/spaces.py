@@ -28,6 +28,7 @@ class Encoding:
     tabular: bool
     rescale: bool = False  # map each bounded feature of a vector onto [−1, 1]
     by_head: bool = False  # each entry of a MultiDiscrete space is a state, for a head of its own
+    is_exact: bool = False  # its floats have 64 bits, so that decoding loses nothing
     actions: int = 0  # in the mask that follows the features, if there is one
 
     @cached_property
@@ -80,7 +81,9 @@ class Encoding:
     def dtype(self) -> type[np.generic]:
         if self.is_index:  # unsigned numbers index a table faster, but torch can't compare them
             return np.uint32 if self.tabular else np.int32
-        return np.uint8 if self.is_image and self.space.dtype == np.uint8 else np.float32
+        if self.is_image and self.space.dtype == np.uint8:
+            return np.uint8
+        return np.float64 if self.is_exact else np.float32
 
     @property
     def bytes(self) -> int:

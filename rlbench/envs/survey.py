@@ -1,8 +1,8 @@
 """Plays a Gymnasium environment at random before a study, to check it and learn its habits."""
 
 import contextlib
-import difflib
 import inspect
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +31,7 @@ class Survey:
     extremes: Array  # the lowest and highest of each feature, as a network sees them
     examples: tuple[Any, ...] = ()  # an observation of each type that it gave
     is_endless: bool = False
+    has_memory: bool = False  # of earlier episodes, so that copies would repeat each other's
     notes: list[str] = field(default_factory=list)
 
 
@@ -112,35 +113,61 @@ def survey(make: MakeEnv, habits: Habits, wants_mask: bool, limit: int, is_cap: 
         habits = replace(
             habits,
             mask=env.mask if wants_mask else None,
+            has_table=isinstance(getattr(env.unwrapped, "P", None), dict | list),
             offers_mask=bool(env.mask),
             generators=generators.OwnGenerators(env.env).neglected(_FIRST_SEED),
         )
         uses_globals = generators.have_moved(untouched)
     with contextlib.closing(_Inspected(make())) as env, generators.seeded_globals(0):
         found, untouched = Survey(habits, np.zeros(0)), generators.fingerprint()
-        first_steps = _explore(env, found, limit, is_cap)
+        _explore(env, found, limit, is_cap)
         uses_globals |= generators.have_moved(untouched)
         found.habits = replace(habits, uses_globals=uses_globals)
         found.examples = tuple(env.examples.values())
         _check_infos(env, habits.infos)
         found.notes += [f"{env.stray}."] * bool(env.stray)
-    with contextlib.closing(_Inspected(make())) as env, generators.seeded_globals(0):
-        again = [
-            (row.tobytes(), *rest) for row, *rest in _play(env, habits, limit, _REPEATED_STEPS)
-        ]
-    if again != first_steps[: len(again)]:
-        found.notes.append(
-            "the same seed and actions gave another episode, so results won't repeat."
-        )
+    _check_repeats(make, found, limit)
     return found
 
 
-def _explore(env: _Inspected, found: Survey, limit: int, is_cap: bool) -> list[tuple[Any, ...]]:
-    """Goes on up to our cap, if no episode has ended before. Returns the first steps."""
-    first_steps, has_ended = [], False
-    for row, reward, steps, is_over in _play(env, found.habits, limit, max(_STEPS, limit * is_cap)):
-        if steps <= _REPEATED_STEPS:
-            first_steps.append((row.tobytes(), reward, steps, is_over))
+def _check_repeats(make: MakeEnv, found: Survey, limit: int) -> None:
+    """Plays the same episodes on two copies, then on one again, and then beside other ones."""
+
+    def trace(env: Any, first_seed: int = _FIRST_SEED) -> Iterator[tuple[Any, ...]]:
+        steps = _play(env, found.habits, limit, _REPEATED_STEPS, first_seed)
+        return ((row.tobytes(), *rest) for row, *rest in steps)
+
+    with contextlib.ExitStack() as cleanup:
+        one, other = (
+            cleanup.enter_context(contextlib.closing(generators.OwnGlobals(_Inspected(make()))))
+            for _ in range(2)
+        )
+        if (alone := list(trace(one))) != list(trace(other)):
+            found.notes.append("one seed gave two different episodes, so results won't repeat.")
+            found.has_memory = True
+        elif list(trace(one)) != alone:
+            found.notes.append(
+                "an episode depends on those before it, not only on its seed. So one copy plays "
+                "each evaluation, and a resumed trial won't go on exactly."
+            )
+            found.has_memory = True
+        elif _beside(trace(one), trace(other, _FIRST_SEED + 999)) != alone:
+            raise EnvironmentFault(
+                "its copies disturb each other, so they share something that changes, such as a "
+                "global variable or an attribute of the class. Keep it in each copy's own state"
+            )
+
+
+def _beside(steps: Iterator[Any], others: Iterator[Any]) -> list[Any]:
+    return [
+        step for step, _ in zip(steps, itertools.chain(others, itertools.repeat(0)), strict=False)
+    ]
+
+
+def _explore(env: _Inspected, found: Survey, limit: int, is_cap: bool) -> None:
+    """Goes on up to our cap, if no episode has ended before."""
+    has_ended = False
+    for row, _, steps, is_over in _play(env, found.habits, limit, max(_STEPS, limit * is_cap)):
         if not found.extremes.size:
             found.extremes = np.array([row, row], float)
         np.minimum(found.extremes[0], row, out=found.extremes[0])
@@ -149,21 +176,20 @@ def _explore(env: _Inspected, found: Survey, limit: int, is_cap: bool) -> list[t
         if has_ended and steps >= _STEPS:
             break
     found.is_endless = is_cap and not has_ended and steps >= limit
-    return first_steps
 
 
 def _play(
-    env: _Inspected, habits: Habits, limit: int, steps: int
+    env: Any, habits: Habits, limit: int, steps: int, first_seed: int = _FIRST_SEED
 ) -> Iterator[tuple[Array, float, int, bool]]:
     """Each observation's features, its reward, the steps so far, and if the environment ended."""
-    actions, rng = len(Actions(env.action_space)), np.random.default_rng(0)
+    actions, rng = len(Actions(env.action_space)), np.random.default_rng(first_seed - _FIRST_SEED)
     encoding = Encoding(env.observation_space, False, actions=actions * bool(habits.mask))
     now, after, first = np.zeros((3, encoding.width), encoding.dtype)
     sums = np.zeros(component_count(env)), np.zeros(len(habits.infos))
     rows = Rows(now, after, first, np.zeros(1, np.int64), *sums)
     player, taken = Player(env, habits, encoding, rows, Known({}, {})), 0
-    player.seed = _FIRST_SEED
-    with contextlib.suppress(_Stumbled), np.errstate(over="ignore"):
+    player.seed = first_seed
+    with contextlib.suppress(_Stumbled):
         while taken < steps:
             player.restart(0)
             row, reward, rows.ending[0] = first, 0.0, RUNNING
@@ -183,7 +209,7 @@ def _check_infos(env: _Inspected, keys: Sequence[str]) -> None:
     """A key that random play didn't meet may still come, as long as the code has it."""
     for key in set(keys) - env.info_keys:
         known = [each for each in env.info_keys if isinstance(each, str)]
-        if not _is_in_source(env, key) or difflib.get_close_matches(key, known, cutoff=0.9):
+        if not _is_in_source(env, key):
             hint = suggest(key, known) if known else "Its steps gave no info."
             raise UserError(f"its info has no {key}, which env.info asks for. {hint}")
 

@@ -71,6 +71,7 @@ class Task:
     is_endless: bool = False  # whether random play runs on to our cap
     has_rate: bool = False  # whether results give the reward per step
     habits: Habits = field(default_factory=Habits)  # of the environment's Python code
+    as_given: Callable[[Any], Any] | None = None  # from a space's element to the user's own state
     hook: Hook | None = None  # the user's own dynamics
     notes: tuple[str, ...] = ()  # what the user should know of it
 

@@ -17,6 +17,7 @@ from rlbench.analysis import claims, curves
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.ranking import Ranking, combined, display_columns
 from rlbench.analysis.wording import number
+from rlbench.errors import UserError
 from rlbench.report import plots, search
 from rlbench.store.files import write_csv, write_text
 from rlbench.store.manifest import in_words
@@ -185,7 +186,10 @@ def _value_map(collection: Collection, ranking: Ranking) -> Iterator[Plot]:
     from rlbench.report import value_map
     from rlbench.store.revision import stored_configuration
 
-    task = task_for(stored_configuration(folder, entry.number).config.env)
+    try:
+        task = task_for(stored_configuration(folder, entry.number).config.env)
+    except UserError:  # the user's code isn't here, and nothing else in a report needs it
+        return
     if task.grid is None or config.algo.name == "random":
         return
     policy = load_policy(folder, trial)

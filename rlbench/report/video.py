@@ -41,13 +41,13 @@ def record(env: Env, policy: Policy, path: Path, seed: int, max_steps: int) -> R
     def frames(stage: gymnasium.Env[Any, Any]) -> Iterator[Image.Image]:
         nonlocal steps, score, is_over
         observation, info = stage.reset(seed=int(seeds(seed, Purpose.VIDEO)[0] >> np.uint64(33)))
-        yield _captioned(stage.render(), steps, score, sees)
+        yield _captioned(_picture(stage), steps, score, sees)
         while not is_over and steps < max_steps:
             mask = mask_from(task_for(env).habits.mask, stage, observation, info)
             observation, reward, ended, cut, info = stage.step(policy.act(observation, mask))
             steps, score = steps + 1, score + float(np.sum(reward))  # type: ignore[call-overload]
             is_over = ended or cut or steps == task_for(env).max_steps
-            yield _captioned(stage.render(), steps, score, sees)
+            yield _captioned(_picture(stage), steps, score, sees)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with env.stage() as stage:
@@ -56,17 +56,24 @@ def record(env: Env, policy: Policy, path: Path, seed: int, max_steps: int) -> R
     return Recording(path, steps, score, is_over, sees)
 
 
+def _picture(stage: gymnasium.Env[Any, Any]) -> Any:
+    try:
+        picture = np.asarray(stage.render())
+    except NotImplementedError:
+        picture = np.zeros(0)
+    if picture.ndim < 2:
+        raise UserError("This environment draws no pictures, so it can't be recorded.")
+    if picture.dtype.kind == "f" and picture.max() <= 1:
+        picture = 255 * picture
+    zoom = max(1, _SMALLEST_SIDE // max(picture.shape[:2]))
+    return picture.clip(0, 255).astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
+
+
 def _captioned(picture: Any, steps: int, score: float, sees: str | None) -> Image.Image:
     """The caption also keeps a GIF from merging steps that look alike."""
-    if picture is None:
-        raise UserError("This environment draws no pictures, so it can't be recorded.")
-    if picture.dtype.kind == "f":  # shades from 0 to 1
-        picture = (255 * picture.clip(0, 1)).astype(np.uint8)
-    zoom = max(1, _SMALLEST_SIDE // max(picture.shape[:2]))
-    picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
     height, width = picture.shape[:2]
     border = (0, 0, width % 2, _CAPTION_HEIGHT + height % 2)  # MP4 needs even sides
-    image = ImageOps.expand(Image.fromarray(picture), border, "white")
+    image = ImageOps.expand(Image.fromarray(picture).convert("RGB"), border, "white")
     font = ImageFont.load_default(13)
     text = f"step {steps}   score {score:g}{f'   sees {sees}, not pixels' if sees else ''}"
     ImageDraw.Draw(image).text((4, height + 3), text, "black", font)

@@ -80,8 +80,8 @@ def _scores(
     spec: TrialSpec, stored: Iterator[StoredPolicy], seeds: Mapping[int, int], repeat: int
 ) -> Iterator[tuple[int, dict[str, float]]]:
     most = min(len(seeds), spec.most_in_turns)
-    with evaluator_for(spec, most, Purpose.REEVALUATION, repeat=repeat) as evaluator:
-        while some := list(itertools.islice(stored, most)):
+    while some := list(itertools.islice(stored, most)):
+        with evaluator_for(spec, len(some), Purpose.REEVALUATION, repeat=repeat) as evaluator:
             policy = Policy(some[0], named_by(spec.config))
             policy.check_fits(spec)
             if "actions" in policy.weights and spec.task.model is not None:

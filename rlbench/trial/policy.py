@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from rlbench.algos.base import Algo, Layout
 from rlbench.algos.own_rule import OwnRule, load_rule
@@ -85,8 +85,7 @@ class Policy:
     def q_for(self, weights: Sequence[Weights], spec: TrialSpec | None = None) -> QFunction:
         """For several trials like this one. A user's function fits whatever task it is given."""
         if self._function and spec:
-            actions = Actions(spec.task.actions if spec.task.choices is None else spec.task.choices)
-            return cast(QFunction, OwnRule(self._function, spec.encoding, actions))
+            return cast(QFunction, OwnRule(self._function, spec.encoding, spec.task))
         return self.family.q_from(weights, self.layout)
 
     def q_values(self, observation: Any) -> Array:
@@ -138,13 +137,26 @@ class Policy:
         return worths, self.weights.get("actions", worths.argmax(axis=1))
 
     def check_fits(self, spec: TrialSpec) -> None:
-        ours = self.encoding.shape, self.encoding.rescale, self.encoding.dtype, len(self.actions)
-        theirs = spec.encoding.shape, spec.encoding.rescale, spec.encoding.dtype, spec.actions
+        actions = spec.task.actions if spec.task.choices is None else spec.task.choices
+        ours, theirs = _form(self.encoding, self.actions.space), _form(spec.encoding, actions)
         if ours != theirs and not self._function:
             raise UserError(
                 "The environment's observations or actions differ from "
                 "those that this policy learned."
             )
+
+
+def _form(encoding: spaces.Encoding, actions: spaces.Space) -> tuple[Any, ...]:
+    """What gives a policy's inputs and outputs their meaning."""
+    parts = [
+        (
+            name,
+            part.shape,
+            () if isinstance(part, Box) and not encoding.is_index else spaces.digits_of(part),
+        )
+        for name, part in spaces.leaves_of("", encoding.space)
+    ]
+    return parts, encoding.rescale, encoding.dtype, spaces.digits_of(actions)
 
 
 def named_by(config: Config) -> str | None:

@@ -10,7 +10,7 @@ from rlbench.core.state import EnvBatch
 from rlbench.envs import generators
 from rlbench.envs.brought import Brought
 from rlbench.envs.own.dynamics import OwnDynamics, program
-from rlbench.envs.own.problem import Interpreted, Problem
+from rlbench.envs.own.problem import Form, Interpreted, Problem
 from rlbench.envs.simulator import Simulator
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task, Use, VectorEnv
@@ -48,8 +48,13 @@ class Own(Brought):
     def own_limit(self, sample: Any) -> int | None:
         return self.max_steps or sample.problem.max_steps
 
+    def task(self) -> Task:
+        task = super().task()
+        return replace(task, as_given=Form.of(self.build().problem, task.examples).as_given)
+
     def sped_up(self, task: Task) -> Task:
-        made = program(self.build().problem, task.examples, task.is_masked)
+        problem = self.build().problem
+        made = program(problem, Form.of(problem, task.examples), task.is_masked)
         if obstacle := made.hook.obstacle:
             note = f"{self.setting} can't be compiled, so it runs in Python. {obstacle}"
             return replace(task, notes=(*task.notes, note))

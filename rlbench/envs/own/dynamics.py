@@ -4,10 +4,10 @@ They exchange everything through a row of floats. The settings are in that row t
 them compiles only once.
 """
 
+import contextlib
 import functools
 import math
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numba
@@ -19,7 +19,7 @@ from rlbench.core.jit import Array, Record, compiled, compiled_with_caller, part
 from rlbench.core.random import skip
 from rlbench.core.state import HOOKS, RUNNING
 from rlbench.core.user_code import quoted, source_lines
-from rlbench.envs.own.problem import Problem
+from rlbench.envs.own.problem import Form, Problem
 from rlbench.envs.own.rng import DRAWS, new_rng
 from rlbench.envs.spaces import Encoding, EnvironmentFault
 
@@ -27,6 +27,11 @@ ENDED, STATE = DRAWS + 1, DRAWS + 2
 """The row goes on with the state, the next state, the entries' sizes, the settings and the mask."""
 START = -1  # in place of an action
 
+_COMPARED_STEPS = 200
+_DISAGREES = (
+    "Compiled, it gave other numbers than in Python. Whole numbers then have 64 bits, and their "
+    "powers are whole too: write 2.0**-n, not 2**-n."
+)
 _TEMPLATE = """
 def dynamics(cells, action, seed):
     cells[{DRAWS}] = 0
@@ -61,7 +66,8 @@ def whole(value: float, size: float) -> float:
     """A size of 0 sets no limits."""
     if finite(value) != int(value):
         raise EnvironmentFault(
-            "an entry of the state has a fraction, and was a whole number before"
+            "an entry of the state has a fraction, and was taken for a whole number. Unless it "
+            "is one of `states`, have reset give it as a float, such as 100.0"
         )
     if size and not 0 <= value < size:
         raise EnvironmentFault("a state is outside the module's `states`")
@@ -75,11 +81,9 @@ class Program(NamedTuple):
     mask_start: int
 
 
-def program(problem: Problem, examples: Sequence[Any], is_masked: bool) -> Program:
-    """`examples` are states. An entry that is a whole number in all of them is passed as one."""
-    example, count = examples[0], np.size(examples[0])
+def program(problem: Problem, form: Form, is_masked: bool) -> Program:
+    is_whole, count = form.is_whole, len(form.is_whole)
     sizes = np.zeros(count, np.int64) if problem.states is None else np.ravel(problem.states)
-    is_whole = np.all([_are_whole(each) for each in examples], axis=0) | (sizes > 0)
     values = [0.0] * (STATE + 2 * count) + sizes.tolist()
     constants: dict[str, Any] = {}
     settings = {k: _placed(k, v, values, constants) for k, v in problem.settings.items()}
@@ -89,13 +93,11 @@ def program(problem: Problem, examples: Sequence[Any], is_masked: bool) -> Progr
 
     def load(first: int) -> str:
         entries = [f"{'int' * bool(w)}(cells[{first + i}])" for i, w in enumerate(is_whole)]
-        if not np.ndim(example):
-            return entries[0]
-        form = {np.ndarray: "np.array(({},))", list: "[{}]"}.get(type(example), "({},)")
-        return form.format(", ".join(entries))
+        shapes = {None: "{}", tuple: "({},)", list: "[{}]", np.ndarray: "np.array(({},))"}
+        return shapes[form.kind].format(", ".join(entries))
 
     def store(name: str) -> str:
-        entries = [f"{name}[{i}]" for i in range(count)] if np.ndim(example) else [name]
+        entries = [f"{name}[{i}]" for i in range(count)] if form.kind else [name]
         checked = (
             f"whole({entry}, cells[{STATE + 2 * count + i}])" if is_whole[i] else f"finite({entry})"
             for i, entry in enumerate(entries)
@@ -119,12 +121,34 @@ def program(problem: Problem, examples: Sequence[Any], is_masked: bool) -> Progr
     )
     hook = _hook(text, functions, _Constants(constants))
     blank = np.array(values + [0.0] * problem.actions * is_masked)
+    if hook.is_compiled and not _agrees_with_python(
+        hook, blank, count, len(values), problem.actions
+    ):
+        hook = hook._replace(obstacle=_DISAGREES)
     return Program(hook, blank, sizes.astype(np.int64), len(values))
 
 
-def _are_whole(state: Any) -> list[bool]:
-    entries = state if isinstance(state, tuple | list) else np.ravel(state)
-    return [isinstance(entry, int | np.integer | np.bool_) for entry in entries]
+def _agrees_with_python(
+    hook: Hook, blank: Array, count: int, mask_start: int, actions: int
+) -> bool:
+    """Plays at random with both, on the same random numbers."""
+    rows, rng, action = np.array([blank, blank]), np.random.default_rng(0), START
+    versions, is_same = (hook.code[0].ctypes, hook.code[1]), True
+    pointers = [np.ctypeslib.as_ctypes(row) for row in rows]
+    with contextlib.suppress(Exception), hooks.errors_raised():  # its trials will report those
+        for seed in rng.integers(2**62, size=_COMPARED_STEPS).tolist():
+            paid = [
+                f(p, p, len(blank), action, seed) for f, p in zip(versions, pointers, strict=True)
+            ]
+            ours, pythons = np.c_[paid, rows]
+            if not np.isfinite(paid).all() or not np.allclose(ours, pythons, 1e-5, 1e-9):
+                is_same = not np.isfinite(paid).all()
+                break
+            rows[:] = rows[0]
+            rows[:, STATE : STATE + count] = rows[0, STATE + count : STATE + 2 * count]
+            allowed = np.flatnonzero(rows[0, mask_start:]) if mask_start < len(blank) else actions
+            action = START if rows[0, ENDED] else int(rng.choice(allowed))
+    return is_same
 
 
 def _placed(name: str, value: Any, values: list[float], constants: dict[str, Any]) -> str:

@@ -1,9 +1,10 @@
 """A user's module of plain functions, and those functions behind Gymnasium's interface."""
 
+import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -75,7 +76,31 @@ def _settings(
         raise UserError(f"no function of it takes env.kwargs.{name}. {hint}")
     for name in names - given.keys() - defaults.keys():
         raise UserError(f"its setting {name} has no default. Give it as env.kwargs.{name}.")
-    return {name: given[name] if name in given else defaults[name] for name in sorted(names)}
+    return {n: copy.deepcopy(given[n]) if n in given else defaults[n] for n in sorted(names)}
+
+
+class Form(NamedTuple):
+    """Of the states that the functions pass to each other."""
+
+    kind: Any  # tuple, list or ndarray; None for one number
+    is_whole: list[bool]  # for each entry
+
+    @classmethod
+    def of(cls, problem: Problem, examples: Sequence[Any]) -> "Form":
+        each = [state if isinstance(state, tuple | list) else np.ravel(state) for state in examples]
+        is_whole = np.all(
+            [[isinstance(x, int | np.integer | np.bool_) for x in e] for e in each], 0
+        )
+        kind = next((k for k in (tuple, list) if isinstance(examples[0], k)), np.ndarray)
+        is_whole |= problem.states is not None
+        return cls(kind if np.ndim(examples[0]) else None, is_whole.tolist())
+
+    def as_given(self, observation: Any) -> Any:
+        pairs = zip(np.ravel(observation).tolist(), self.is_whole, strict=True)
+        entries = [int(x) if is_whole and x == int(x) else x for x, is_whole in pairs]
+        if self.kind is None:
+            return entries[0]
+        return np.array(entries) if self.kind is np.ndarray else self.kind(entries)
 
 
 class Interpreted(gymnasium.Env[Any, Any]):
@@ -84,7 +109,7 @@ class Interpreted(gymnasium.Env[Any, Any]):
         self.action_space = spaces.Discrete(problem.actions)
         if problem.states is None:
             self.reset(seed=0)
-            self.observation_space = spaces.Box(-np.inf, np.inf, (np.size(self.state),))
+            self.observation_space = spaces.Box(-np.inf, np.inf, (np.size(self.state),), np.float64)
         elif np.ndim(problem.states):
             self.observation_space = spaces.MultiDiscrete(problem.states)
         else:
