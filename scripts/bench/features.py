@@ -29,6 +29,7 @@ TABLES = [
     "env=snake algo=q_learning",
     "env=fruit",
     "env=blackjack",
+    "env=taxi env.mask=true",
     "env=taxi algo.rule=rules:mellowmax",
     "env=mspacman algo=hra",
 ]
@@ -36,6 +37,8 @@ NETWORKS = [
     "env=taxi algo=dqn",
     "env=snake",
     "env=snake env.size=7 env.observation=board",
+    "env=snake env.size=7 env.observation=board algo.conv=null",
+    "env=snake env.observation=board",
     "env=fruit algo=dqn",
     "env=mountaincar",
     "env=acrobot",
