@@ -182,7 +182,7 @@ def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
     )
     assert (
         "Trial 1 (env.kwargs.fault=crash seed=0) failed" in done.stderr
-        and "fault=garbage seed=0) diverged" in done.stderr
+        and "fault=garbage seed=0) failed: EnvironmentFault" in done.stderr
     )
     statuses = {run.data.params.get("env.kwargs.fault"): run.info.status for run in runs_in()[1]}
     assert statuses == {

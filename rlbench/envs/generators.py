@@ -9,7 +9,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import gymnasium
 import numpy as np
@@ -155,8 +155,8 @@ class OwnGlobals(gymnasium.Wrapper[Any, Any, Any, Any]):
 def layers(env: Any) -> list[Any]:
     """The environment and its wrappers, from the inside out."""
     found = [env]
-    while isinstance(env, gymnasium.Env) and hasattr(vars(env).get("env"), "step"):
-        found.insert(0, env := vars(env)["env"])
+    while isinstance(env, gymnasium.Env) and hasattr(getattr(env, "env", None), "step"):
+        found.insert(0, env := cast(Any, env).env)
     return found
 
 

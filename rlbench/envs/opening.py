@@ -20,6 +20,7 @@ from rlbench.importing import load_function, load_module
 
 AnyEnv = gymnasium.Env[Any, Any]
 
+_modern: set[tuple[type, str]] = set()
 _IN_MAIN = "If a script or a notebook defines it, call rlbench from there, or move it to a module."
 
 
@@ -36,7 +37,7 @@ def make(id: str, kwargs: Mapping[str, Any], max_steps: int | None) -> AnyEnv:
     limit = {"max_episode_steps": max_steps} if max_steps else {}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         env = gymnasium.make(name, disable_env_checker=True, **{**limit, **kwargs})
-    _Moderniser(env.unwrapped)
+    _modernise(env.unwrapped, kwargs)
     return env
 
 
@@ -56,9 +57,9 @@ def _unregistered(module: Any, name: str, kwargs: Mapping[str, Any]) -> AnyEnv:
         if getattr(env, needed, None) is None:
             raise UserError(f"it gives a {type(env).__name__}, which has no {needed}.")
     if not isinstance(env, gymnasium.Env):
-        _Moderniser(env)
+        _modernise(env, kwargs)
         return _Lookalike(env)
-    _Moderniser(env.unwrapped)
+    _modernise(env.unwrapped, kwargs)
     return env
 
 
@@ -71,10 +72,17 @@ def wrapped(env: AnyEnv, wrapper: str | Mapping[str, Any]) -> AnyEnv:
     return made
 
 
+def _modernise(env: Any, kwargs: Mapping[str, Any]) -> None:
+    """Touching an object's `vars` slows its every attribute, so later copies are spared."""
+    if (kind := (type(env), repr(kwargs))) not in _modern:
+        _Moderniser(env, kind)
+
+
 class _Moderniser:
     """Stands in for an environment's methods, until they turn out to have the new API's form."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, kind: tuple[type, str]) -> None:
+        self._kind, env.__dict__ = kind, dict(vars(env))  # its class no longer shares these keys
         parameters = inspect.signature(env.reset).parameters
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
         self._takes = {name for name in ("seed", "options") if takes_any or name in parameters}
@@ -112,6 +120,8 @@ class _Moderniser:
             yield self._env
         finally:
             vars(self._env).update(self._stand_ins)
+            if not (self._stand_ins or self._own):
+                _modern.add(self._kind)
 
 
 class _Lookalike(AnyEnv):
