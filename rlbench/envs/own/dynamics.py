@@ -34,6 +34,7 @@ _DISAGREES = (
 )
 _TEMPLATE = """
 def dynamics(cells, action, seed):
+    {settings}
     cells[{DRAWS}] = 0
     rng, ended, reward = Rng(cells, seed), False, 0.0
     if action == {START}:
@@ -44,7 +45,7 @@ def dynamics(cells, action, seed):
         ended, reward = bool(is_over), finite(paid)
         {store_after}
     cells[{ENDED}] = ended
-    count = 0
+    now, count = {now}, 0
     for choice in range(len(cells) - {mask_start}):
         is_allowed = ended or bool({mask})
         cells[{mask_start} + choice], count = is_allowed, count + is_allowed
@@ -64,7 +65,7 @@ def finite(value: float) -> float:
 @compiled_with_caller
 def whole(value: float, size: float) -> float:
     """A size of 0 sets no limits."""
-    if finite(value) != int(value):
+    if not math.isfinite(value) or value != int(value):
         raise EnvironmentFault(
             "an entry of the state has a fraction, and was taken for a whole number. Unless it "
             "is one of `states`, have reset give it as a float, such as 100.0"
@@ -89,7 +90,9 @@ def program(problem: Problem, form: Form, is_masked: bool) -> Program:
     settings = {k: _placed(k, v, values, constants) for k, v in problem.settings.items()}
 
     def keywords(name: str) -> str:
-        return ", ".join(f"{key}={settings.get(key, key)}" for key in problem.keywords[name])
+        return ", ".join(
+            f"{key}={'rng' if key == 'rng' else f'given_{key}'}" for key in problem.keywords[name]
+        )
 
     def load(first: int) -> str:
         entries = [f"{'int' * bool(w)}(cells[{first + i}])" for i, w in enumerate(is_whole)]
@@ -110,7 +113,9 @@ def program(problem: Problem, form: Form, is_masked: bool) -> Program:
         START=START,
         reset=keywords("reset"),
         step=keywords("step"),
-        mask=f"mask({load(STATE + count)}, choice, {keywords('mask')})" if is_masked else True,
+        settings="; ".join(f"given_{name} = {code}" for name, code in settings.items()),
+        now=load(STATE + count),
+        mask=f"mask(now, choice, {keywords('mask')})" if is_masked else True,
         state=load(STATE),
         store_first=store("first"),
         store_after=store("after"),
