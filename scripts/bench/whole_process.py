@@ -59,6 +59,7 @@ def python_api(only: str) -> None:
     from rlbench.config.catalogue import Catalogue
     from rlbench.config.sweep import expand
     from rlbench.trial import checkpoint
+    from rlbench.trial.strides import Strides
 
     def timed(name: str, action: object, count: int = 1) -> object:
         with contextlib.redirect_stderr(io.StringIO()):
@@ -86,6 +87,7 @@ def python_api(only: str) -> None:
             return timed("A checkpoint of 2,000,000 CartPole transitions", lambda: theirs(*args))
 
         theirs, checkpoint.save = checkpoint.save, save
+        Strides.worth_keeping_seconds = 0  # or a quick machine would write none
         big = "budget.steps=2e6 algo.buffer_size=2e6 checkpoint.every_seconds=1e6"
         with contextlib.redirect_stderr(io.StringIO()):
             rlbench.train(f"env=cartpole algo.train_every=3 {big} mlflow.enabled=false")
