@@ -4,7 +4,6 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import gymnasium
@@ -13,12 +12,9 @@ from gymnasium.wrappers import TimeLimit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rlbench.core.evaluation import MOST_INFOS
-from rlbench.core.state import EnvBatch
 from rlbench.envs import generators, gym_table, opening
 from rlbench.envs.brought import Brought
-from rlbench.envs.simulator import Simulator
-from rlbench.envs.spaces import Encoding
-from rlbench.envs.task import Task, Use, VectorEnv
+from rlbench.envs.task import Task
 from rlbench.envs.twins import twin_of
 from rlbench.sections import Idle, names_a_function
 
@@ -107,12 +103,7 @@ class Gym(Brought):
             # A user's own code may have changed any part of what it hands over.
             if ":" in self.id or not (twin := twin_of(sample, task.habits.ending)):
                 return gym_table.with_model(task, sample, self.setting) if self.table else task
-
-        def make(envs: EnvBatch, use: Use) -> VectorEnv:
-            return Simulator.of(twin(use.encoding), task.max_steps, envs)
-
-        dynamics = twin(Encoding(task.observations, tabular=False))
-        return replace(task, make=make, dynamics=dynamics, eval_copies=Task.eval_copies)
+        return task.compiled_as(twin)
 
     def idle_in(self, spec: "TrialSpec") -> Iterator[Idle]:
         yield from super().idle_in(spec)

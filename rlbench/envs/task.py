@@ -1,7 +1,7 @@
 """All that a study needs to know of an environment before it makes one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from gymnasium import spaces
@@ -74,6 +74,15 @@ class Task:
     as_given: Callable[[Any], Any] | None = None  # from a space's element to the user's own state
     hook: Hook | None = None  # the user's own dynamics
     notes: tuple[str, ...] = ()  # what the user should know of it
+
+    def compiled_as(self, dynamics_for: Callable[[Encoding], Dynamics]) -> "Task":
+        """The same task, played by compiled dynamics in place of its Python code."""
+
+        def make(envs: EnvBatch, use: Use) -> VectorEnv:
+            return Simulator.of(dynamics_for(use.encoding), self.max_steps, envs)
+
+        usual = dynamics_for(Encoding(self.observations, tabular=False))
+        return replace(self, make=make, dynamics=usual, eval_copies=Task.eval_copies)
 
     @classmethod
     def simulated(

@@ -1,19 +1,17 @@
 """A problem that the user writes as plain `reset` and `step` functions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import gymnasium
 from pydantic import AfterValidator
 
-from rlbench.core.state import EnvBatch
 from rlbench.envs import generators
 from rlbench.envs.brought import Brought
 from rlbench.envs.own.dynamics import OwnDynamics, program
 from rlbench.envs.own.problem import Form, Interpreted, Problem
-from rlbench.envs.simulator import Simulator
-from rlbench.envs.spaces import Encoding
-from rlbench.envs.task import Task, Use, VectorEnv
+from rlbench.envs.task import Task
 from rlbench.errors import UserError
 from rlbench.importing import load_module
 
@@ -58,17 +56,8 @@ class Own(Brought):
         if obstacle := made.hook.obstacle:
             note = f"{self.setting} can't be compiled, so it runs in Python. {obstacle}"
             return replace(task, notes=(*task.notes, note))
-
-        def dynamics(encoding: Encoding) -> OwnDynamics:
-            return OwnDynamics.of(made, task.habits.ending, encoding)
-
-        def make(envs: EnvBatch, use: Use) -> VectorEnv:
-            return Simulator.of(dynamics(use.encoding), task.max_steps, envs)
-
-        usual = dynamics(Encoding(task.observations, tabular=False))
-        return replace(
-            task, make=make, dynamics=usual, hook=made.hook, eval_copies=Task.eval_copies
-        )
+        dynamics_for = partial(OwnDynamics.of, made, task.habits.ending)
+        return replace(task.compiled_as(dynamics_for), hook=made.hook)
 
     def stage(self) -> gymnasium.Env[Any, Any]:
         raise UserError(f"{self.setting} draws no pictures, so it can't be recorded.")
