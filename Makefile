@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: help install run test test-lowest lint bench gpu-compile gpu-check
+.PHONY: help install run test test-lowest lint bench statistics-check gpu-compile gpu-check
 
 help:  ## Show these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
 
 install: .venv/.installed  ## Build .venv, with pinned versions
 
@@ -39,6 +39,11 @@ lint: install  ## Run ruff, mypy and the import rules
 
 bench: install .venv-peers/.installed  ## Time rlbench beside JAX, rejax and Stable-Baselines3 (Linux)
 	$(BIN)/python scripts/bench --peers $(CURDIR)/.venv-peers/bin/python
+
+statistics-check: install  ## Simulate the verdicts, and compare with AdaStop and rliable
+	$(PYTHON) -m venv .venv-statistics
+	.venv-statistics/bin/pip install --quiet -r scripts/statistics_check/requirements.txt
+	$(BIN)/python scripts/statistics_check --peers $(CURDIR)/.venv-statistics/bin/python
 
 gpu-compile: install  ## Build every kind of GPU kernel, which needs no GPU
 	$(BIN)/python scripts/gpu_compile.py

@@ -23,6 +23,7 @@ eval:
   keep: last  # the weights to keep and rank: last, or best in the evaluations during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
   metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; also eval_reward_per_step, env=fruit's eval_efficiency, and eval_KEY for a key of env.info, or -eval_KEY if less is better
+  margin: auto  # the largest difference that counts as negligible: a number, or a share of the best score such as 2%; auto: 5%, but at most a fifth of the range seen
 
 curves:
   whole_episodes: 300000  # training episodes that a trial stores one by one; later ones are merged into bins
@@ -30,12 +31,20 @@ curves:
 terms: null  # an algorithm whose tuned values every algorithm takes, to compare them on equal terms
 policy: null  # your own module:function, for algo=fixed to play
 seed: 0  # the first seed
-seeds: 1  # trials of each configuration
+seeds: 1  # trials of each configuration; auto: as many as it takes to settle the question
 device: auto  # auto, cpu, cuda or cuda:N
 backend: auto  # for networks: auto, compiled or torch
 threads: 1  # CPU threads inside one torch job; more are faster for convolutions, and change rounding
 workers: null  # cores to use; null: all that the process may use
 out: null  # the study's folder; null: a new one under outputs/
+
+auto:  # seeds=auto gives up at the first limit reached
+  max_seeds: 1000  # for each configuration
+  max_seconds: 3600  # for each command; a stage starts only if it should end in time; null: no limit
+
+sweep:
+  zip: []  # swept keys that move together and aren't crossed: [a,b], or several such lists
+  sample: null  # train only this many of the combinations, drawn at random; null: all
 
 checkpoint:
   every_seconds: 60  # interval between checkpoints; null: save only when stopped

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rlbench import tracking
 from rlbench.config.trees import MULTIRUN_FLAGS
 from rlbench.errors import UserError, without_passwords
-from rlbench.study.outcome import Search, Study
+from rlbench.study.outcome import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,30 +38,46 @@ def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> 
         from rlbench.config.sweep import expand
         from rlbench.study import runner
 
-        return runner.start(expand(lines, Catalogue.of(config_dir)), lines, tracker)
+        catalogue = Catalogue.of(config_dir)
+        return runner.start(expand(lines, catalogue), lines, tracker, catalogue.own)
 
 
-def tune(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Search:
-    """Searches for good settings. `overrides` are those of `rlbench tune`."""
+def tune(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Study:
+    """Searches for good settings, and returns a `Search`. `overrides` are those of `rlbench tune`.
+
+    Given several algorithms or environments, it returns the study of their winners.
+    """
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.search import read_request
-        from rlbench.study import searching
+        from rlbench.study import contest, searching
 
-        return searching.start(read_request(lines, Catalogue.of(config_dir)), lines, tracker, began)
+        catalogue = Catalogue.of(config_dir)
+        if contest.is_asked_for(lines):
+            return contest.start(lines, catalogue, tracker)
+        return searching.start(read_request(lines, catalogue), lines, tracker, began)
 
 
-def resume(folder: PathLike, overrides: Sequence[str] = (), force: bool = False) -> Study:
-    """Finishes a stopped study or search, or extends it; with `force`, though its code changed."""
+def resume(
+    folder: PathLike,
+    overrides: Sequence[str] = (),
+    force: bool = False,
+    config_dir: PathLike | None = None,
+) -> Study:
+    """Finishes a stopped study or search, or grows it; with `force`, though its code changed."""
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
         from rlbench.store.folder import Folder
         from rlbench.study import runner
 
-        opened = Folder.open(folder)
+        if (home := Folder(Path(folder).expanduser().absolute())).awaits_searches:
+            from rlbench.study import contest
+
+            return contest.finish(home, lines, tracker, force)
+        opened, own = Folder.open(folder), None if config_dir is None else Path(config_dir)
         if "search" not in opened.manifest:
-            return runner.finish(opened, lines, tracker, force)
+            return runner.finish(opened, lines, tracker, force, own)
         from rlbench.study import searching
 
         return searching.resume(opened, lines, tracker, began, force)

@@ -100,12 +100,14 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "and ranges such as 'algo.alpha=tag(log,interval(1e-4,1e-2))'",
     )
     search.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="your own configs")
-    command(
+    resume = command(
         "resume",
         _resume,
-        "finish a stopped study or search",
-        "such as budget.steps=2e6 or workers=4",
-    ).add_argument("--force", action="store_true", help="go on though your code has changed")
+        "finish a stopped study or search, or grow it",
+        "such as seeds=50, algo.alpha=0.1,0.2,0.3, budget.steps=2e6 or workers=4",
+    )
+    resume.add_argument("--force", action="store_true", help="go on though your code has changed")
+    resume.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="if it has moved")
     reevaluate = command(
         "eval",
         _evaluate,
@@ -194,7 +196,9 @@ def _tune(options: argparse.Namespace) -> int:
 
 
 def _resume(options: argparse.Namespace) -> int:
-    return _conclude(api.resume(options.folder, options.overrides, options.force))
+    return _conclude(
+        api.resume(options.folder, options.overrides, options.force, options.config_dir)
+    )
 
 
 def _conclude(study: Study) -> int:

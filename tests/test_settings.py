@@ -87,6 +87,7 @@ OTHERS = {  # where there is no obvious other value, or where a limit must be on
     "stop_at_return": [-1e6],
     "every": [2, None],
     "keep": ["best"],
+    "eval.margin": [123],
     "threshold": [-12345],
     "metric": ["interim_return"],
     "interim_episodes": [2],
@@ -132,6 +133,7 @@ WHOLE_LINES = {
 NAMES = {"env.name", "algo.name", "algo.family", "reward.name"}
 HOW_IT_RUNS = {"device", "threads", "workers", "out", "checkpoint", "mlflow", "launcher"}
 ABOUT_THE_REPORT = {"claims", "reproduce"}
+ABOUT_THE_DESIGN = {"auto", "sweep"}  # test_growing.py and test_designs.py have these
 
 
 def other_value(key, value):
@@ -150,7 +152,13 @@ def outcome(study):
         if study.results["status"][0] == "finished"
         else None
     )
-    return results, learned, curves(study).to_csv(), study.ranking["measure"][0]
+    return (
+        results,
+        learned,
+        curves(study).to_csv(),
+        study.ranking["measure"][0],
+        study.collection.rankings[0].margin,
+    )
 
 
 def walked(context):
@@ -184,7 +192,11 @@ def test_each_key_changes_the_result_or_is_refused(train, context, monkeypatch):
 def test_the_walk_covers_the_whole_schema():
     Path("maze.txt").write_text(MAZE_FILE)
     keys = {key[1:] for key in schema_keys(schema.Config, "")} - NAMES
-    keys = {key for key in keys if key.partition(".")[0] not in HOW_IT_RUNS | ABOUT_THE_REPORT}
+    keys = {
+        key
+        for key in keys
+        if key.partition(".")[0] not in HOW_IT_RUNS | ABOUT_THE_REPORT | ABOUT_THE_DESIGN
+    }
     assert keys == set().union(*map(walked, CONTEXTS))
 
 

@@ -17,7 +17,9 @@ TAXI = "env=taxi budget.episodes=300"
 
 def said(study):
     collection = study.collection
-    return " ".join(s for ranking in collection.rankings for s in collection.verdict(ranking))
+    return " ".join(
+        s for r in collection.rankings for s in collection.findings(r) + collection.verdict(r)
+    )
 
 
 def test_the_discount_matters_on_cartpole_and_the_table_agrees_with_the_curves(train):

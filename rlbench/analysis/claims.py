@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlbench.analysis import statistics
+from rlbench.analysis import stages, statistics
 from rlbench.analysis.collection import Collection
-from rlbench.analysis.evidence import LOST, TINY
+from rlbench.analysis.evidence import LOST, TINY, Evidence, contrast
 from rlbench.analysis.settings import is_of_the_task
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array, Estimate
 from rlbench.analysis.wording import number, span, unseen_failures
@@ -21,6 +21,7 @@ from rlbench.store.folder import Folder
 from rlbench.store.tables import Columns, as_columns
 
 HOLDS, FAILS, INCONCLUSIVE = "holds", "doesn't hold", "inconclusive"
+NO_EFFECT = "no effect worth having"
 
 
 def _loss_swing(curve: Columns) -> float:
@@ -68,6 +69,32 @@ class Finding:
     seeds: int
     lost: tuple[int, ...] = ()  # on each side of the claim, if any trial was
     trials: tuple[int, ...] = ()
+    margin: float | None = None  # a difference within it is no effect worth having
+    error_rate: float = 0.05
+    configurations: tuple[int, ...] = ()
+
+    @property
+    def _is_comparison(self) -> bool:
+        return bool(self.claim.minus) and self.claim.at_least == 0 and self.claim.at_most is None
+
+    @property
+    def can_be_settled(self) -> bool:
+        """By more seeds."""
+        if self.lost:
+            is_hopeless = self.lost == self.trials
+            return self._is_comparison and "return" in self.claim.metric and not is_hopeless
+        return self.seeds > 0
+
+    @property
+    def seeds_to_settle(self) -> float:
+        """If the present estimate is right."""
+        if self.verdict != INCONCLUSIVE or self.lost or self.seeds < ENOUGH_SEEDS:
+            return 0
+        value, low, high = self.estimate
+        bounds = (each for each in (self.claim.at_least, self.claim.at_most) if each is not None)
+        room = min(abs(value - bound) for bound in bounds)
+        room = max(room, (self.margin or 0) - room if self._is_comparison else 0, TINY)
+        return self.seeds * (0.7 * (high - low) / room) ** 2
 
     @property
     def verdict(self) -> str:
@@ -79,6 +106,8 @@ class Finding:
             return self._verdict_from_losses()
         if self.seeds < ENOUGH_SEEDS:
             return INCONCLUSIVE
+        if self._is_comparison and self.margin is not None and max(-low, high) <= self.margin:
+            return NO_EFFECT
         if self.claim.minus and least == 0:  # "better" isn't borne out by a tie
             return (
                 HOLDS
@@ -93,16 +122,10 @@ class Finding:
 
     def _verdict_from_losses(self) -> str:
         """A side that clearly diverges more is the worse one."""
-        claim = self.claim
-        if (
-            claim.minus
-            and claim.at_least == 0
-            and claim.at_most is None
-            and "return" in claim.metric
-        ):
-            if statistics.is_lost_more(self.lost, self.trials, 0.05):
+        if self.can_be_settled:
+            if statistics.is_lost_more(self.lost, self.trials, self.error_rate):
                 return HOLDS
-            if statistics.is_lost_more(self.lost[::-1], self.trials[::-1], 0.05):
+            if statistics.is_lost_more(self.lost[::-1], self.trials[::-1], self.error_rate):
                 return FAILS
         return INCONCLUSIVE
 
@@ -118,6 +141,8 @@ class Finding:
             bound = (
                 "above 0" if claim.minus and claim.at_least == 0 else f"at least {claim.at_least:g}"
             )
+        if self._is_comparison and self.margin is not None:
+            bound += f", with a margin of {self.margin:g}"
         return f"{claim.metric}{f' of {sides}' if sides else ''}: {bound}"
 
     @property
@@ -143,6 +168,7 @@ def findings(collection: Collection) -> Iterator[Finding]:
     for place, member in enumerate(collection.members):
         for claim in member.config.claims:
             made[claim.model_dump_json()].append(place)
+    cases = []
     for text, numbers in made.items():
         claim = Claim.model_validate_json(text)
         trials = collection.results[collection.results["configuration"].isin(numbers)]
@@ -151,19 +177,39 @@ def findings(collection: Collection) -> Iterator[Finding]:
         ]
         for values, task in trials.groupby(unnamed, sort=False) if unnamed else [((), trials)]:
             where = {key: as_cell(value) for key, value in zip(unnamed, values, strict=True)}
-            narrowed = claim.model_copy(update={"of": claim.of | where})
-            yield _judge(narrowed, collection.folders[0], task)
+            cases.append((claim.model_copy(update={"of": claim.of | where}), task))
+    for claim, task in cases:
+        yield _judge(claim, collection, task, len(cases))
 
 
-def _judge(claim: Claim, folder: Folder, results: pd.DataFrame) -> Finding:
+def _judge(claim: Claim, collection: Collection, results: pd.DataFrame, count: int) -> Finding:
+    config, folder = collection.members[0].config, collection.folders[0]
     sides = [_select(side, results) for side in (claim.of, claim.minus)[: 1 + bool(claim.minus)]]
-    values, *others = (_by_seed(claim.metric, side, folder) for side in sides)
-    values = (values - others[0] if others else values).dropna().to_numpy(float)
+    by_seed = pd.concat([_by_seed(claim.metric, side, folder) for side in sides], axis=1).dropna()
+    scores = by_seed.to_numpy(float).T
     lost = tuple(int(side["status"].isin(LOST).sum()) for side in sides)
+    trials = tuple(int((side["status"] != "stopped").sum()) for side in sides)
+    numbers = tuple(pd.concat(sides)["configuration"].unique().tolist())
+    margin, error_rate = claim.margin, 0.05
+    estimate = statistics.mean_interval(scores[0] - scores[1:].sum(axis=0))
+    if config.seeds == "auto" and numbers:
+        error_rate *= stages.error_share(min(side["seed"].nunique() for side in sides)) / count
+    if config.seeds == "auto" and scores.shape[1] > 1:
+        estimate = _staged_estimate(scores, count)
+        setting = config.eval.margin if claim.metric == config.eval.metric else "auto"
+        usual = statistics.margin_for(setting, scores.mean(axis=1).max(), scores.min())
+        margin = usual if margin is None else margin
     if any(lost):  # no estimate is made from the survivors
-        trials = tuple(int((side["status"] != "stopped").sum()) for side in sides)
-        return Finding(claim, statistics.mean_interval(values[:0]), len(values), lost, trials)
-    return Finding(claim, statistics.mean_interval(values), len(values))
+        estimate = Estimate(np.nan, np.nan, np.nan)
+    lost = lost if any(lost) else ()
+    return Finding(claim, estimate, len(by_seed), lost, trials, margin, error_rate, numbers)
+
+
+def _staged_estimate(scores: Array, claims: int) -> Estimate:
+    """As between two configurations."""
+    pair = np.vstack([scores, 0 * scores[:1]])[:2]
+    sides = Evidence.of(pair, np.isnan(pair), np.full(2, np.nan), is_staged=True)
+    return Estimate(*map(float, contrast(sides.at([0]), sides.at([1]), claims)[:3]))
 
 
 def _select(wanted: dict[str, Any], results: pd.DataFrame) -> pd.DataFrame:

@@ -10,13 +10,15 @@ from typing import Any
 import pandas as pd
 
 from rlbench.analysis import settings
+from rlbench.analysis.aggregate import Aggregate
 from rlbench.analysis.evidence import LOST
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.settings import ABSENT, GROUP_NAMES, Settings
-from rlbench.analysis.verdict import verdict
+from rlbench.analysis.verdict import findings, verdict
 from rlbench.config.schema import Config
 from rlbench.config.trees import as_cell, flatten
 from rlbench.config.validation import Validator, changed, validate
+from rlbench.errors import UserError
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry
 
@@ -41,6 +43,13 @@ class Member:
                 ).hexdigest()[:6]
         return found
 
+    def allows(self, key: str, value: float) -> bool:
+        try:
+            validate(changed(self.config.model_dump(mode="json"), {key: value}))
+        except UserError:
+            return False
+        return True
+
     def value(self, key: str) -> Any:
         """A key that only other studies swept still has a value here."""
         if key in self.entry.swept:
@@ -51,10 +60,12 @@ class Member:
 
 
 class Collection:
-    def __init__(self, folders: Sequence[Folder]) -> None:
-        self.folders, self._validate = folders, Validator()
+    def __init__(self, folders: Sequence[Folder], changes: Settings | None = None) -> None:
+        self.folders, self.changes, self._validate = folders, changes or {}, Validator()
 
     def _config(self, folder: Folder, entry: Entry) -> Config:
+        if self.changes:
+            return validate(changed(folder.config(entry.number), self.changes))
         return self._validate(folder.config(entry.number))
 
     @cached_property
@@ -176,9 +187,37 @@ class Collection:
             if "algo.alpha" in m.settings
         }
         can_equalise = len(learners) > 1 and not any(member.config.terms for member in members)
+        can_equalise &= not any("searches" in folder.manifest for folder in self.folders)
         is_by_algo = can_equalise and any(each.column == "algo" for each in unswept)
         equaliser = next(iter(learners)) if is_by_algo else None
-        return Ranking(results, keys, title, metric, best, unswept, equaliser)
+        config = members[0].config
+        return Ranking(
+            results,
+            keys,
+            title,
+            metric,
+            best,
+            unswept,
+            equaliser,
+            margin_setting=config.eval.margin,
+            is_staged=any(member.config.seeds == "auto" for member in members),
+            is_sample=config.sweep.sample is not None,
+            allows=members[0].allows,
+        )
+
+    @cached_property
+    def aggregate(self) -> Aggregate | None:
+        """If there are several tasks, and some setting ran in them all."""
+        found = Aggregate(self.rankings)
+        return found if len(self.rankings) > 1 and found.is_possible else None
+
+    @property
+    def judged(self) -> list[Ranking]:
+        """The rankings in which keys are judged."""
+        return [self.aggregate.ranking, *self.rankings] if self.aggregate else self.rankings
+
+    def findings(self, ranking: Ranking) -> list[str]:
+        return [] if self.space else findings(ranking)
 
     def verdict(self, ranking: Ranking) -> list[str]:
         if not self.space:
@@ -213,6 +252,7 @@ class Collection:
         total, stopped = len(self.results), int((self.results["status"] == "stopped").sum())
         notes = self.results["note"].dropna().value_counts() if "note" in self.results else {}
         lines = [f"{count} of {total} trials: {note}" for note, count in notes.items()]
+        lines += [line for folder in self.folders for line in folder.manifest.get("searches", ())]
         lines += [f"{stopped} of {total} trials have yet to finish."] if stopped else []
         if unequal := settings.differing([folder.manifest["versions"] for folder in self.folders]):
             lines.append(f"These studies ran with different versions of {', '.join(unequal)}.")
@@ -223,11 +263,8 @@ class Reevaluated(Collection):
     """The results of evaluating a study's policies again, with some settings changed."""
 
     def __init__(self, folders: Sequence[Folder], results: pd.DataFrame, changes: Settings) -> None:
-        super().__init__(folders)
-        self.results, self.changes = results, changes
-
-    def _config(self, folder: Folder, entry: Entry) -> Config:
-        return validate(changed(folder.config(entry.number), self.changes))
+        super().__init__(folders, changes)
+        self.results = results
 
     @property
     def space(self) -> dict[str, Any]:

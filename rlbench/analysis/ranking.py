@@ -1,6 +1,7 @@
 """Ranks the configurations of one task."""
 
-from collections.abc import Sequence, Set
+import itertools
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlbench.analysis import statistics
-from rlbench.analysis.effects import Effect
+from rlbench.analysis import statistics, variance
+from rlbench.analysis.effects import Effect, ordered
 from rlbench.analysis.evidence import LOST, Contrast, Evidence, contrast, pairs
+from rlbench.analysis.interactions import Interaction
 from rlbench.analysis.settings import Difference
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array
-from rlbench.analysis.wording import number, percent, span
 
 MEASURES = {
     "eval_return": "final return",
@@ -21,6 +22,7 @@ MEASURES = {
     "train_return": "mean training return",
     "eval_efficiency": "efficiency",
     "eval_reward_per_step": "reward per step",
+    "normalised_score": "mean normalised score",
 }
 
 
@@ -30,11 +32,13 @@ class Ranking:
     keys: Sequence[str]
     title: str = ""
     metric: str = "eval_return"
-    kept_best: Set[int] = (
-        frozenset()
-    )  # the configurations whose final evaluation had their best weights
+    kept_best: Set[int] = frozenset()  # the configurations that were scored on their best weights
     differences: Sequence[Difference] = ()
     equaliser: str | None = None  # an algorithm whose terms would remove some of those
+    margin_setting: float | str = "auto"
+    is_staged: bool = False  # by seeds=auto
+    is_sample: bool = False  # of a grid, at random
+    allows: Callable[[str, float], bool] = lambda key, value: True  # whether a value is valid
 
     @cached_property
     def weights(self) -> str:
@@ -89,13 +93,26 @@ class Ranking:
     @cached_property
     def evidence(self) -> Evidence:
         """In the table's order."""
-        scores = self.scores.to_numpy()
-        # A seed that fails may end as badly as any did, or as this configuration began.
-        floors = np.full(len(scores), np.fmin.reduce(scores, axis=None))
-        if self.metric == "eval_return":
-            floors = np.fmin(floors, statistics.medians(self._column("worst_return")))
-        found = Evidence.of(scores, self._is(*LOST), np.where(self.is_exact, np.nan, floors))
+        floors = np.where(self.is_exact, np.nan, self._floors)
+        found = Evidence.of(self.scores.to_numpy(), self._is(*LOST), floors, self.is_staged)
         return found.at(self.scores.index.get_indexer(self._rows["configuration"]))
+
+    @cached_property
+    def _floors(self) -> Array:
+        """A seed that fails may end as badly as any did, or as its configuration began."""
+        floors = np.full(len(self.scores), np.fmin.reduce(self.scores.to_numpy(), axis=None))
+        if self.metric != "eval_return":
+            return floors
+        return np.fmin(floors, statistics.medians(self._column("worst_return")))
+
+    @property
+    def floor(self) -> float:
+        return float(np.fmin.reduce(self._floors))
+
+    @cached_property
+    def margin(self) -> float:
+        best = self._rows["mean"].fillna(self._rows["survivors_mean"]).iat[0]
+        return statistics.margin_for(self.margin_setting, best, self.floor)
 
     @cached_property
     def gaps(self) -> Contrast:
@@ -181,8 +198,65 @@ class Ranking:
         return pd.DataFrame(rows)
 
     @cached_property
+    def factors(self) -> dict[str, list[str]]:
+        """The keys that vary, by name. Those that only ever move together count as one."""
+        rows, groups = self._rows.sort_values("configuration"), dict[bytes, list[str]]()
+        for key in self.keys:
+            if (codes := pd.factorize(rows[key])[0]).any():
+                groups.setdefault(codes.tobytes(), []).append(key)
+        return {" & ".join(keys): keys for keys in groups.values()}
+
+    def _values(self, factor: str) -> pd.Series:
+        first, *others = (self._rows[key] for key in self.factors[factor])
+        return (
+            first.astype(str).str.cat([o.astype(str) for o in others], " & ") if others else first
+        )
+
+    @cached_property
+    def levels(self) -> dict[str, list[Any]]:
+        """Each factor's values."""
+        as_swept = self._rows["configuration"].argsort()
+        return {factor: ordered(self._values(factor).iloc[as_swept]) for factor in self.factors}
+
+    @cached_property
+    def codes(self) -> pd.DataFrame:
+        """For each row of the table and each factor, the place of its value in `levels`."""
+        found = {f: pd.Index(v).get_indexer(self._values(f)) for f, v in self.levels.items()}
+        return pd.DataFrame(found, self._rows.index)
+
+    def places(self, factors: Sequence[str]) -> Array:
+        """Rows of the table, by these factors' values and the others' combination; else −1."""
+        rest = variance.cells(self.codes, [other for other in self.factors if other not in factors])
+        places = np.full([*(len(self.levels[f]) for f in factors), rest.max() + 1], -1)
+        places[*(self.codes[factor] for factor in factors), rest] = self.codes.index
+        return places
+
+    @cached_property
     def effects(self) -> list[Effect]:
-        return [Effect(self, key) for key in self.keys if self.table[key].nunique() > 1]
+        return [Effect(self, factor) for factor in self.factors]
+
+    @cached_property
+    def interactions(self) -> list[Interaction]:
+        separate = [effect for effect in self.effects if not effect.is_confounded]
+        weakest_first = sorted(separate, key=lambda effect: np.nan_to_num(effect.share))
+        keys = [effect.key for effect in weakest_first]
+        return [Interaction(self, pair) for pair in itertools.combinations(keys, 2)]
+
+    @property
+    def questions(self) -> int:
+        """They share the error rate: each factor is one, and all their interactions are one."""
+        return len(self.factors) + (len(self.factors) > 1)
+
+    @cached_property
+    def is_equal(self) -> Array:
+        """By row: not clearly worse than the leader, and within the margin of it."""
+        is_close = self.gaps.is_within(self.margin) & ~self.gaps.first_is_better
+        return is_close & self.has_enough & (self.table.index > 0)
+
+    @cached_property
+    def is_open(self) -> Array:
+        """By row: neither clearly worse than the leader, nor equal to it."""
+        return ~(self.gaps.first_is_better | self.is_equal) & (self.table.index > 0)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -233,51 +307,3 @@ class Ranking:
             statistics.winners_score(self.scores.loc[contenders].to_numpy()),
             self.table["mean"].iat[0],
         )
-
-
-def combined(rankings: Sequence[Ranking]) -> pd.DataFrame:
-    tables = [r.table.assign(measure=r.measure) for r in rankings]
-    tables = [
-        t.assign(task=r.title) if r.title else t for t, r in zip(tables, rankings, strict=True)
-    ]
-    return pd.concat(tables, ignore_index=True)
-
-
-def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
-    """The table's first rows as text, without the columns that would be empty."""
-    table = ranking.table.head(most)
-
-    def numbers(name: str) -> list[str]:
-        return list(map(number, table[name])) if name in table else ["–"]
-
-    is_plain = ranking.weights == "last" or not ranking.metric.startswith("eval_")
-    plain = "mean return" if ranking.metric == "eval_return" else ranking.metric
-    intervals = zip(table["seeds"], table["mean"], table["low"], table["high"], strict=True)
-    rates = zip(table["failure_rate"], table["failure_rate_high"], strict=True)
-    columns = {
-        "rank": [str(rank) for rank in table["rank"]],
-        **{key: list(map(str, table[key])) for key in ["study", *ranking.keys] if key in table},
-        "seeds": [
-            f"{n} (+{lost} lost)" if lost else str(n)
-            for n, lost in table[["seeds", "lost"]].to_numpy()
-        ],
-        (plain if is_plain else ranking.measure): numbers("mean"),
-        "95% interval": [
-            "all alike" if seeds > 1 and np.isnan(low) and mean == mean else span(low, high)
-            for seeds, mean, low, high in intervals
-        ],
-        "return of the last weights": numbers("last_return"),
-        "reward per step": numbers("reward_per_step"),
-        "survivors only": numbers("survivors_mean"),
-        "optimum": numbers("optimum"),
-        "short by": numbers("shortfall"),
-        "IQM": numbers("iqm"),
-        "vs best": numbers("difference"),
-        "corrected interval": list(map(span, table["difference_low"], table["difference_high"])),
-        "failure rate": [
-            f"{percent(rate)} (up to {percent(most)})" if most > rate else percent(rate)
-            for rate, most in rates
-        ],
-        "steps to solve": numbers("steps_to_threshold"),
-    }
-    return {name: cells for name, cells in columns.items() if set(cells) != {"–"}}

@@ -61,6 +61,8 @@ class FinalEvaluation:
             self.ranking.has_enough and gap.first_is_better for gap in (self.gain, self.loss)
         )
         finding = "a gain" if is_gain else "a loss" if is_loss else "no clear difference"
+        if self.ranking.is_equal.any():
+            finding = f"no difference beyond the margin of {number(self.ranking.margin)}"
         if self.rows["lost"].any():
             yield f"Counting the lost trials, tuning made {finding}."
         else:

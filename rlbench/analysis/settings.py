@@ -15,6 +15,7 @@ Settings = dict[str, Any]
 
 ABSENT = "–"
 GROUP_NAMES = {"env": "env.name", "algo": "algo.name", "reward": "reward.name"}
+OF_THE_REPORT = ("eval.metric", "eval.margin")
 _NAMING = ("env.id", "env.module", "env.game", "env.name")
 _SECTIONS = {"env", "algo", "reward", "budget", "eval", "policy"}
 _AGENTS_SIDE = {  # how the agent sees and treats a task, whose score still means the same
@@ -37,7 +38,7 @@ def acting_settings(config: Config) -> Settings:
     return {
         key: as_cell(value)
         for key, value in values
-        if key == "reward.name" or not (f"{key}.".startswith(idle) or key == "eval.metric")
+        if key == "reward.name" or not (f"{key}.".startswith(idle) or key in OF_THE_REPORT)
     }
 
 

@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     high: float
 
 
-def t_quantile(freedom: Any, error_rate: float = 0.05) -> Any:
+def t_quantile(freedom: Any, error_rate: Any = 0.05) -> Any:
     """For a two-sided interval."""
     from scipy.special import stdtrit
 
@@ -109,7 +109,7 @@ def highest_rate(failures: Any, trials: Any, error_rate: float = 0.05) -> Array:
     return np.where(failures == trials, 1.0, bound)
 
 
-def is_lost_more(lost: Sequence[Any], trials: Sequence[Any], error_rate: float) -> Array:
+def is_lost_more(lost: Sequence[Any], trials: Sequence[Any], error_rate: Any) -> Array:
     """Whether the second clearly loses more trials: Fisher's test, at a fifth of the error rate."""
     if not np.any(lost[1]):
         return np.zeros(np.shape(lost[1]), bool)
@@ -131,3 +131,12 @@ def winners_score(scores: Array) -> float:
         picked, left_out = ((filled @ w) / (known @ w) for w in (1.0 * draws, 1.0 * (draws == 0)))
     held_out = left_out[np.nan_to_num(picked, nan=-np.inf).argmax(axis=0), np.arange(rounds)]
     return float(np.nanmean(held_out)) if np.isfinite(held_out).any() else np.nan
+
+
+def margin_for(setting: float | str, best: float, worst: float) -> float:
+    """The largest difference that counts as negligible, from `eval.margin`."""
+    if not isinstance(setting, str):
+        return setting
+    if setting == "auto":  # scores far from 0 mustn't make every difference look small
+        return float(f"{np.nan_to_num(min(0.05 * abs(best), 0.2 * (best - worst))):.2g}")
+    return float(f"{np.nan_to_num(float(setting[:-1]) / 100 * abs(best)):.2g}")

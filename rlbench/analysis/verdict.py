@@ -1,8 +1,11 @@
 """Says in plain words what a ranking supports."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 
+from rlbench.analysis.effects import MATTERS
 from rlbench.analysis.evidence import LOST, TINY
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.wording import listed, number, span, unseen_failures
@@ -25,12 +28,57 @@ def verdict(ranking: Ranking) -> list[str]:
             "Being picked as best flatters a score: whichever leads such a study can expect "
             f"about {number(corrected)} on new seeds."
         )
-    # With too few seeds for a ranking, the headline has said all that there is to say.
-    found = ranking.effects
-    said = [each.sentence for each in found if not each.is_confounded and each.finding]
-    if tied := [effect.key for effect in found if effect.is_confounded]:
-        said.append(f"No effect can be put down to {' or '.join(tied)}: none ever varies alone.")
-    return sentences + said
+    return sentences + _quicker(ranking) + _margin(ranking)
+
+
+def findings(ranking: Ranking) -> list[str]:
+    """Which keys matter, the largest first. With too few seeds, the headline says all."""
+    if not ranking.table["seeds"].any():
+        return []
+    effects = [e for e in ranking.effects if not e.is_confounded and e.judgement.sentence]
+    said = [(e.share, f"{e.sentence} {e.edge}".strip()) for e in effects]
+    said += [(e.share, e.judgement.sentence) for e in ranking.interactions if e.verdict == MATTERS]
+    sentences = [text for _, text in sorted(said, key=lambda pair: -np.nan_to_num(pair[0]))]
+    tied = [e.key for e in ranking.effects if e.is_confounded or e.key not in ranking.keys]
+    if keys := [key for factor in tied for key in ranking.factors[factor]]:
+        sentences.append(
+            f"No effect can be put down to just {' or '.join(keys)}: none ever varies alone."
+        )
+    return sentences
+
+
+def _margin(ranking: Ranking) -> list[str]:
+    if len(ranking.table) < 2 or not ranking.has_enough or ranking.is_exact.all():
+        return []
+    return [f"Differences of up to {number(ranking.margin)} count as negligible (eval.margin)."]
+
+
+def _quicker(ranking: Ranking) -> list[str]:
+    """Settings that tie in the end may differ in how soon they get there."""
+    results, table = ranking.results, ranking.table
+    is_tied = ~ranking.gaps.first_is_better & (ranking.gaps.value <= ranking.margin)
+    tied = results[results["configuration"].isin(table["configuration"][is_tied])]
+    if (
+        ranking.metric != "eval_return"
+        or not ranking.has_enough
+        or is_tied.sum() < 2
+        or tied.get("interim_return", tied["trial"] * np.nan).isna().any()
+        or any(
+            k.startswith(("budget", "eval"))
+            for k in [*ranking.keys, *(d.key for d in ranking.differences)]
+        )
+    ):
+        return []
+    speed = dataclasses.replace(ranking, results=tied, metric="interim_return")
+    leads = np.where(speed.gaps.first_is_better, speed.gaps.value, 0)
+    if leads.max() <= ranking.margin:
+        return []
+    gap = speed.gaps.pick(slowest := leads.argmax())
+    return [
+        f"{speed.labels[0]} and {speed.labels[slowest]} tie in the end, but the first learns "
+        f"sooner: its evaluations during training average {number(gap.value)} more "
+        f"({span(gap.safe_low, gap.safe_high)}). To rank by that, use eval.metric=interim_return."
+    ]
 
 
 def score(row: pd.Series) -> str:
@@ -70,13 +118,19 @@ def _headline(ranking: Ranking) -> str:
         risk = f" Note that {unseen_failures(int(best['seeds']))}." if is_untried else ""
         return f"{leader} beats every other configuration, with {has}.{risk}"
     is_worse = ranking.gaps.first_is_better[1:]
+    worse = int(is_worse.sum())
+    rest = f"; {worse} {'is' if worse == 1 else 'are'} clearly worse" if worse else ""
+    if not ranking.is_open.any():
+        equals = [ranking.labels[place] for place in np.flatnonzero(ranking.is_equal)]
+        return (
+            f"The leaders are equal within the margin of {number(ranking.margin)}. "
+            f"{leader} has {has}, and is matched by {listed(equals, 4)}{rest}."
+        )
     if (is_worse | (ranking.gaps.low[1:] > TINY)).all():
         return (
             f"No clear winner. {leader} did best on these seeds, with {has}. "
             "Rare failures could undo a lead of this size."
         )
-    worse = int(is_worse.sum())
-    rest = f"; {worse} {'is' if worse == 1 else 'are'} clearly worse" if worse else ""
     return (
         f"No clear winner. {leader} leads with {has}, but the data can't tell it "
         f"from {len(table) - 1 - worse} of the others{rest}."

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -21,7 +20,7 @@ from rlbench.config import budget, origins
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.loading import Layer, Loader, Tree, plain
 from rlbench.config.origins import Level, Origins
-from rlbench.config.overrides import Setting, overlap
+from rlbench.config.overrides import Setting, new_parser, overlap
 from rlbench.config.trees import flatten, show, updated
 from rlbench.config.validation import unknown_key
 from rlbench.errors import UserError, suggest
@@ -57,7 +56,7 @@ class Job:
 class Composer:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue, self.loader = catalogue, Loader(catalogue)
-        self.parser = OverridesParser.create(self.loader)
+        self.parser = new_parser(self.loader)
         self._is_group = functools.cache(catalogue.is_group)
         self._bases = _BUILT_IN_BASES if catalogue.own is None else {}
         self._resolver_cache = OmegaConf.get_cache(OmegaConf.create())  # one ${now:} for all jobs

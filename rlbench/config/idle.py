@@ -13,6 +13,8 @@ def idle_settings(config: Config) -> Iterator[Idle]:
         yield Idle("reward.bonus_step", "reward.bonus is 0", "reward.bonus")
     if config.algo.name != "fixed":
         yield Idle("policy", "only algo=fixed plays it")
+    if config.seeds != "auto":
+        yield Idle("auto", "seeds isn't auto", "seeds")
     yield from _of_evaluation(config)
 
 

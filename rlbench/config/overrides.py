@@ -3,13 +3,13 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString, Sweep
 from hydra.errors import HydraException
 
 from rlbench.config.trees import flatten
@@ -44,6 +44,45 @@ def overlap(key: str, other: str) -> bool:
     return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
 
 
+def new_parser(loader: Any = None) -> OverridesParser:
+    """Hydra's, with NumPy's ways to space values evenly."""
+    parser = OverridesParser.create(loader)
+    for function in (geomspace, linspace, logspace):
+        parser.functions.register(function.__name__, function)
+    return parser
+
+
+def geomspace(start: int | float, stop: int | float, num: int) -> ChoiceSweep:
+    if min(start, stop) <= 0:
+        raise ValueError("both ends should be above 0")
+    values = _spaced(math.log(start), math.log(stop), num, math.exp)
+    return _rounded(values, start, stop, whole=type(start) is type(stop) is int)
+
+
+def linspace(start: int | float, stop: int | float, num: int) -> ChoiceSweep:
+    values = [round(value, 12) for value in _spaced(start, stop, num, float)]
+    return _rounded(values, start, stop, whole=all(value.is_integer() for value in values))
+
+
+def logspace(start: int | float, stop: int | float, num: int) -> ChoiceSweep:
+    raise ValueError("give the values themselves to geomspace, as in geomspace(1e-4,1e-1,4)")
+
+
+def _spaced(start: float, stop: float, count: int, scale: Callable[[float], float]) -> list[float]:
+    if not (2 <= count <= MAX_TRIALS and math.isfinite(stop - start)):
+        raise ValueError(f"it takes two finite ends, and a count from 2 to {MAX_TRIALS:,}")
+    return [scale(start + (stop - start) * i / (count - 1)) for i in range(count)]
+
+
+def _rounded(values: list[float], start: float, stop: float, whole: bool) -> ChoiceSweep:
+    """To as few digits as keep each value within a twentieth of a step, and at least three."""
+    step = min(abs(b - a) / max(abs(a), abs(b), 1e-300) for a, b in itertools.pairwise(values))
+    digits = max(3, 2 - math.floor(math.log10(step or 1)))
+    inner = [round(value) if whole else float(f"{value:.{digits}g}") for value in values[1:-1]]
+    kind = int if whole else float
+    return ChoiceSweep(list=[kind(start), *inner, kind(stop)])
+
+
 def read_axis(parser: OverridesParser, line: str) -> Axis:
     override = parse(parser, line)
     key = override.key_or_group
@@ -51,6 +90,8 @@ def read_axis(parser: OverridesParser, line: str) -> Axis:
         return Axis(key, [Setting(key, override.value(), override.input_line or line)], False)
     if not override.is_discrete_sweep():
         raise UserError(f"{line}: a sweep needs a list of values, such as 1,2,3 or range(1,4).")
+    if override.is_range_sweep() and "log" in cast(Sweep, override._value).tags:
+        raise UserError(f"{line}: a range takes equal steps. Write geomspace(first,last,count).")
     prefix = override.get_key_element()
     singles = [parse(parser, f"{prefix}={value}") for value in _values(override, line)]
     if not singles:
@@ -66,7 +107,7 @@ def read_sweep(
     lines: Sequence[str], allowed: Sequence[str], command: str, may_vary: Sequence[str]
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The changes for each combination, and the swept keys. Only `may_vary` can be swept."""
-    parser, axes = OverridesParser.create(), {}
+    parser, axes = new_parser(), {}
     for line in lines:
         axis = read_axis(parser, line)
         if axis.swept and not any(overlap(axis.key, key) for key in may_vary):
@@ -96,6 +137,8 @@ def parse(parser: OverridesParser, line: str) -> Override:
                 f"{line!r} isn't key=value. If it belongs to the setting before it, "
                 "remove the space or put the whole setting in quotes."
             ) from None
+        if found := re.search(r"ValueError while evaluating '\w+space\(.*\)': (.*)", str(error)):
+            raise UserError(f"{line}: {found[1]}.") from None
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UserError(
             f"Can't read {line} ({cause}). If the value is text, quote it: \"{key}='{value}'\"."

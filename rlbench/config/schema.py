@@ -1,8 +1,9 @@
 """The sections that every study has. Each environment and algorithm brings its own."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from rlbench.algos.base import Algo
 from rlbench.envs.base import Env
@@ -21,6 +22,7 @@ from rlbench.sections import (
 )
 
 Episodes = Annotated[int, Field(ge=1, le=10_000_000)] | Literal["auto"]
+FIRST_STAGE = 10  # seeds
 METRICS = (
     "eval_return",
     "interim_return",
@@ -28,6 +30,15 @@ METRICS = (
     "eval_efficiency",
     "eval_reward_per_step",
 )
+
+
+def _is_a_share(text: str) -> str:
+    if text != "auto" and not re.fullmatch(r"(\d+\.?\d*|\.\d+)%", text):
+        raise ValueError("should be a share such as 2%, or auto")
+    return text
+
+
+Margin = Annotated[Number, Field(ge=0)] | Annotated[str, AfterValidator(_is_a_share)]
 
 
 class Reward(Section):
@@ -67,10 +78,21 @@ class Evaluation(Section):
     keep: Varying[Literal["last", "best"]]
     threshold: Varying[Number | None]
     metric: Varying[str]
+    margin: Varying[Margin] = "auto"
 
 
 class Curves(Section):
     whole_episodes: Count
+
+
+class Auto(Section):
+    max_seeds: Annotated[int, Field(ge=10, le=1_000_000)]
+    max_seconds: Positive | None
+
+
+class Sweep(Section):
+    zip: list[str] | list[list[str]]
+    sample: Count | None
 
 
 class Checkpoint(Section):
@@ -115,7 +137,7 @@ class Tune(Section):
     candidates: Annotated[int, Field(ge=1, le=10_000)] | None
     seconds: Positive | None
     batch: Annotated[int, Field(ge=1, le=10_000)] | None
-    final_seeds: Annotated[int, Field(ge=1, le=10_000)] | None
+    final_seeds: Annotated[int, Field(ge=1, le=10_000)] | Literal["auto"] | None
 
 
 class Claim(Section):
@@ -126,6 +148,7 @@ class Claim(Section):
     minus: dict[str, Any] = Field(default_factory=dict)
     at_least: Number | None = None
     at_most: Number | None = None
+    margin: Annotated[Number, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
@@ -167,7 +190,9 @@ class Config(Section):
     terms: Varying[str | None] = None
     policy: Reference | None = None
     seed: Varying[Whole]
-    seeds: Varying[Count]
+    seeds: Varying[Count | Literal["auto"]]
+    auto: Varying[Auto] = Auto(max_seeds=1000, max_seconds=3600)
+    sweep: Varying[Sweep] = Sweep(zip=[], sample=None)
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d+)$")]
     backend: Literal["auto", "compiled", "torch"]
     threads: Count
@@ -178,6 +203,10 @@ class Config(Section):
     claims: Varying[list[Claim]]
     reproduce: Varying[Reproduction | None]
     launcher: Varying[Launcher | None] = None  # a copy of hydra.launcher, if that is one of ours
+
+    @property
+    def first_seeds(self) -> range:
+        return range(self.seed, self.seed + (FIRST_STAGE if self.seeds == "auto" else self.seeds))
 
     @model_validator(mode="after")
     def _has_the_evaluations_it_needs(self) -> Self:

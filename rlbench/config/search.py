@@ -18,7 +18,7 @@ from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import as_user_error
 from rlbench.config.idle import idle_settings
 from rlbench.config.origins import Level, Origin
-from rlbench.config.overrides import parse, read_axis, read_changes
+from rlbench.config.overrides import new_parser, parse, read_axis, read_changes
 from rlbench.config.sweep import Configuration, expand
 from rlbench.config.trees import flatten, show
 from rlbench.config.validation import changed, checked, unknown_key
@@ -55,7 +55,8 @@ def read_limits(changes: dict[str, Any], stored: dict[str, Any] | None = None) -
 
 
 def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
-    parser = OverridesParser.create()
+    parser = new_parser()
+    lines = ["tune.final_seeds=auto" if line == "seeds=auto" else line for line in lines]
     named = [line.partition("=")[2] for line in lines if line.startswith("space=")]
     limits = read_limits(read_changes([s for s in lines if is_for_search(s)], ["tune"], "tune"))
     rest = [line for line in lines if not (is_for_search(line) or line.startswith("space="))]
@@ -68,6 +69,8 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
         start, *others = expand(
             [*_SEARCH_DEFAULTS, *fixed, *_first_paces(parser, ranges)], catalogue
         )
+    if start.config.seeds == "auto":  # an experiment's: it is for the final evaluation
+        return read_request(["tune.final_seeds=auto", *lines, _SEARCH_DEFAULTS[1]], catalogue)
     if others:
         raise UserError(f"This experiment sweeps {', '.join(start.swept)}. Give each one value.")
     if not isinstance(start.config.algo, Learner):
@@ -89,6 +92,8 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
     firsts = _first_paces(parser, ranges)
     base = expand([*_SEARCH_DEFAULTS, *fixed, *firsts], catalogue)[0] if firsts else start
     origins = {k: o for k, o in base.origins.items() if k not in space}
+    if limits.final_seeds == "auto":
+        origins = {k: o for k, o in origins.items() if not k.startswith("auto.")}
     origins |= dict.fromkeys(typed, Origin(Level.COMMAND))
     return Request(start, replace(base, origins=origins), space, limits)
 

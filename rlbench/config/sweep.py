@@ -1,14 +1,13 @@
 """Expands a command's overrides into its configurations, as Hydra's basic sweeper would."""
 
 import itertools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rlbench.config import hydra_settings
+from rlbench.config import grid, hydra_settings
 from rlbench.config.catalogue import GROUPS, Catalogue
 from rlbench.config.composer import Composer, Job, as_user_error
 from rlbench.config.hydra_settings import is_for_launcher, read_launcher
@@ -16,11 +15,11 @@ from rlbench.config.origins import Level, Origins
 from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, overlap, read_axis, read_changes
 from rlbench.config.schema import Config
 from rlbench.config.trees import MULTIRUN_FLAGS, as_cell, flatten, show
-from rlbench.config.validation import Validator, changed
+from rlbench.config.validation import Validator, changed, validate
 from rlbench.errors import UserError, suggest
 from rlbench.streams import counted
 
-_STUDY_WIDE = re.compile(r"workers|out|hydra.*|mlflow.*|eval\.metric")
+_STUDY_WIDE = re.compile(r"workers|out|hydra.*|mlflow.*|eval\.(metric|margin)|(auto|sweep)\b.*")
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Configuration:
     config: Config
     swept: dict[str, Any]
     seeds: tuple[int, ...]
+    stored_as: int | None = None  # its number, if it comes from a study's folder
     # The rest is known only when it has just been composed.
     origins: Origins = field(default_factory=dict)
     notes: Sequence[str] = ()
@@ -100,17 +100,20 @@ def expand(lines: Sequence[str], catalogue: Catalogue) -> list[Configuration]:
     with as_user_error():
         composer = Composer(catalogue)
         axes = read_axes(composer, [line for line in lines if line not in MULTIRUN_FLAGS])
-        count = math.prod(len(axis.settings) for axis in axes)
+        first = [axis.settings[0] for axis in axes]
+        count, choices = grid.combinations(axes, validate(composer.compose(first).tree).sweep)
         _check_size(count * _seeds_asked(axes))
-        choices = counted(itertools.product(*(axis.settings for axis in axes)), count, "composing")
+        choices = counted(choices, count, "composing")
         keys = [axis.key for axis in axes if axis.swept and axis.key != "seed"]
         keys += _keys_that_follow_the_seed(composer, axes)
         found = _gather_seeds(composer, choices, list(dict.fromkeys(keys)))
         is_multirun = any(a.swept for a in axes) or any(flag in lines for flag in MULTIRUN_FLAGS)
-        first = [axis.settings[0] for axis in axes]
         whole, name = hydra_settings.read(composer, first, is_multirun)
     _check_size(sum(len(configuration.seeds) for configuration in found))
     _check_study_wide(found)
+    if any(c.config.seeds == "auto" for c in found):
+        for key in {axis.key for axis in axes if axis.swept} & {"seed", "seeds"}:
+            raise UserError(f"seeds=auto picks the seeds itself, so {key} can't be swept.")
     notes = _unplanned(composer, axes)
     if any(getattr(c.config, key) != value for key, value in whole.items() for c in found):
         found = [replace(c, config=c.config.model_copy(update=whole)) for c in found]
@@ -140,6 +143,8 @@ def _unplanned(composer: Composer, axes: list[Axis]) -> list[str]:
 
 
 def _check_study_wide(found: list[Configuration]) -> None:
+    if len({configuration.config.seeds == "auto" for configuration in found}) > 1:
+        raise UserError("seeds=auto belongs to the whole study, but varies over this sweep.")
     for key in ("workers", "out", "mlflow"):
         if len({getattr(configuration.config, key) for configuration in found}) > 1:
             raise UserError(f"{key} belongs to the whole study, but varies over this sweep.")
@@ -185,12 +190,12 @@ def _gather_seeds(
     for settings in choices:
         job = composer.compose(settings)
         config = validate(job.tree)
-        _check_size(config.seeds)
+        _check_size(len(config.first_seeds))
         typed = {setting.key: setting.value for setting in settings}
         swept = {key: as_cell(config.value_at(key, typed.get(key))) for key in swept_keys}
         if (label := repr(swept)) not in gathered:
-            gathered[label] = Configuration(config, swept, (), _choices(job), job.notes)
-        seeds[label] += range(config.seed, config.seed + config.seeds)
+            gathered[label] = Configuration(config, swept, (), None, _choices(job), job.notes)
+        seeds[label] += config.first_seeds
     return [replace(c, seeds=tuple(dict.fromkeys(seeds[label]))) for label, c in gathered.items()]
 
 

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rlbench.analysis.collection import Collection
+    from rlbench.analysis.ranking import Ranking
 
 _SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
-_MOST_SCORES = 20
+_MOST_ROWS = 20
 _REPORT_ONLY = ("short by", "IQM", "corrected interval", "vs best", "steps to solve")
 
 
@@ -83,20 +84,51 @@ class _Meter:
 
 
 def print_rankings(collection: "Collection") -> None:
-    from rlbench.analysis.ranking import display_columns
+    from rlbench.analysis import doubts
+    from rlbench.analysis.tables import display_columns
 
+    if whole := collection.aggregate:
+        _print_findings(collection, whole.ranking)
+        print_table(whole.display_columns(_MOST_ROWS), total=len(whole.table))
+        print(*whole.sentences(), sep="\n")
     for ranking in collection.rankings:
-        columns = display_columns(ranking, 5 if collection.space else 20)
-        shown = {k: v for k, v in columns.items() if k not in _REPORT_ONLY}
-        print_table(shown, ranking.title, len(ranking.table))
+        _print_findings(collection, ranking)
+        columns = display_columns(ranking, 5 if collection.space or whole else _MOST_ROWS)
+        print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, len(ranking.table))
         print(*collection.verdict(ranking), sep="\n")
+    print_claims(collection)
+    print(*doubts.advice(collection), sep="\n")
+
+
+def _print_findings(collection: "Collection", ranking: "Ranking") -> None:
+    from rlbench.analysis.tables import display_effects
+
+    if ranking.title:
+        print(f"\n{ranking.title}\n{'=' * len(ranking.title)}")
+    if findings := collection.findings(ranking):
+        if columns := display_effects(ranking, _MOST_ROWS):
+            print_table(columns)
+        print(*findings, sep="\n")
+
+
+def print_claims(collection: "Collection") -> None:
+    from rlbench.analysis import claims
+
+    if (
+        len(collection.folders) == 1
+        and not collection.changes
+        and (rows := claims.rows(collection))
+    ):
+        print_table(
+            {name: [row[name] for row in rows] for name in ("claim", "measured", "verdict")}
+        )
 
 
 def print_scores(results: "pd.DataFrame") -> None:
     from rlbench.analysis.wording import number
 
     scores = (
-        results.head(_MOST_SCORES)
+        results.head(_MOST_ROWS)
         .filter(regex="^(trial|seed|status|sees|weights)$|^eval_|^optimal")
         .dropna(axis=1, how="all")
     )
@@ -109,10 +141,10 @@ def print_scores(results: "pd.DataFrame") -> None:
     )
 
 
-def print_table(columns: dict[str, list[str]], title: str = "", total: int = 0) -> None:
+def print_table(columns: dict[str, list[str]], total: int = 0) -> None:
     """`total` counts the rows that were left out too."""
     out, rows = console(), list(zip(*columns.values(), strict=True))
-    table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in columns:
         table.add_column(name, justify="right", overflow="fold")
     for row in rows:

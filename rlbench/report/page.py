@@ -15,7 +15,8 @@ import yaml
 
 from rlbench.analysis import claims, curves
 from rlbench.analysis.collection import Collection
-from rlbench.analysis.ranking import Ranking, combined, display_columns
+from rlbench.analysis.ranking import Ranking
+from rlbench.analysis.tables import combined, combined_effects, display_columns
 from rlbench.analysis.wording import number
 from rlbench.errors import UserError
 from rlbench.report import plots, search
@@ -49,6 +50,12 @@ Plot = tuple[str, plots.Draw, str]
 def build(collection: Collection, out: Path) -> Path:
     (out / "plots").mkdir(parents=True, exist_ok=True)
     write_csv(out / "ranking.csv", combined(collection.rankings))
+    if not collection.space:
+        write_csv(out / "effects.csv", combined_effects(collection.judged))
+    if whole := collection.aggregate:
+        write_csv(out / "aggregate.csv", whole.table)
+        write_csv(out / "normalised.csv", whole.trials)
+        write_csv(out / "profiles.csv", whole.profiles)
     sections = [
         _section(collection, ranking, out / "plots" if place < _MOST_PLOTTED else None)
         for place, ranking in enumerate(collection.rankings)
@@ -92,7 +99,7 @@ def _section(collection: Collection, ranking: Ranking, out: Path | None) -> dict
     return {
         "title": ranking.title,
         "measure": ranking.measure,
-        "verdict": collection.verdict(ranking),
+        "verdict": collection.findings(ranking) + collection.verdict(ranking),
         "columns": list(columns),
         "rows": list(zip(*columns.values(), strict=True)),
         "left_out": max(0, len(ranking.table) - _MOST_ROWS),

@@ -74,6 +74,11 @@ class Blocks:
         for table in self.pieces("policies", trials):
             yield from read_policies(table)
 
+    def records(self, trials: Array) -> Iterator[Records]:
+        """A block at a time. Call while nothing trains."""
+        for name, held in self._holders(trials).items():
+            yield self._records(name, held)
+
     def write(self, records: Records, durable: bool = False) -> None:
         trials = numbers(records["trials"])
         if set(self._names(trials)) <= {name_of(trials)}:

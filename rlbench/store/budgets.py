@@ -1,6 +1,7 @@
 """The same study at other budgets, each a study's folder under budgets/."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,24 @@ from rlbench.store.folder import BUDGETS, CONTENTS, Folder
 
 def side(folder: Folder, name: str) -> Folder:
     return Folder(folder.path / BUDGETS / Path(name).name)
+
+
+def scratch(folder: Folder, name: str) -> Folder:
+    """An empty side, for files that are to change places with the study's."""
+    found = side(folder, name)
+    shutil.rmtree(found.path, ignore_errors=True)
+    found.path.mkdir(parents=True)
+    return found
+
+
+def keep_other_files(old: Folder, new: Folder, own: str) -> None:
+    """Whatever a user has put in the folders that are replaced. `own` matches our files' paths."""
+    for kind in CONTENTS:
+        for file in filter(Path.is_file, (old.path / kind).rglob("*")):
+            name = file.relative_to(old.path)
+            if not re.fullmatch(rf"{own}|\w+/\..*\.part", name.as_posix()):
+                (new.path / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, new.path / name)
 
 
 def names(folder: Folder) -> list[str]:

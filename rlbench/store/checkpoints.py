@@ -28,14 +28,29 @@ class Checkpoints:
 
     def write(self, trials: Array, steps: Array, arrays: Iterable[tuple[str, Array]]) -> str:
         """Unlike np.savez, this holds only one of the arrays at a time. Returns its name."""
+        stem = name_of(np.sort(trials))
         with (
-            atomic(self._file(name_of(trials)), durable=True) as file,
+            atomic(self._file(stem), durable=True) as file,
             zipfile.ZipFile(file, "w") as archive,
         ):
             for name, array in itertools.chain([("trials", trials), ("steps", steps)], arrays):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
-        return name_of(trials)
+        return stem
+
+    def carry(self, source: "Checkpoints", numbers: Array) -> None:
+        """Copies another study's checkpoints. `numbers` gives each of its trials' numbers here."""
+
+        def arrays(saved: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+            for name in (name for name in saved if name not in ("trials", "steps")):
+                array = saved[name]
+                if "trial" in (array.dtype.names or ()):
+                    array["trial"] = numbers[array["trial"]]
+                yield name, array
+
+        for name in source._contents(None):
+            with contextlib.suppress(Spoiled), source.read(name) as saved:
+                self.write(numbers[saved["trials"]], saved["steps"], arrays(saved))
 
     @contextlib.contextmanager
     def read(self, name: str) -> Iterator[Mapping[str, Array]]:

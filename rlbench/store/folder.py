@@ -32,6 +32,8 @@ OUTPUTS = Path("outputs")
 BUDGETS = "budgets"
 CONTENTS = (*SCHEMAS, "configs", "checkpoints", "errors")
 TUNED = Path("conf", "experiment", "tuned.yaml")
+SEARCHES = "searches.json"  # of a comparison of searches, until they have all ended
+TABLES = ("results.csv", "ranking.csv", "effects.csv", "aggregate.csv")
 _SHOWN_CONFIGS = 200
 
 
@@ -55,8 +57,12 @@ class Folder:
     def is_study(self) -> bool:
         return (self.path / "study.json").is_file()
 
+    @property
+    def awaits_searches(self) -> bool:
+        return (self.path / SEARCHES).exists() and not self.is_study
+
     def check_vacant(self) -> None:
-        if self.is_study:
+        if self.is_study or self.awaits_searches:
             raise UserError(
                 f"out={self.path} already holds a study. Choose another folder, "
                 "or continue that study with `rlbench resume`."
@@ -84,6 +90,8 @@ class Folder:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Folder":
         folder = cls(Path(path).expanduser().absolute())
+        if folder.awaits_searches:
+            raise UserError(f"{path} holds unfinished searches. Finish them with `rlbench resume`.")
         if not folder.is_study:
             raise UserError(f"{path} isn't a study's folder: it has no study.json.")
         if folder.manifest["format"] > FORMAT:
@@ -245,7 +253,7 @@ class Folder:
     @property
     def artifacts(self) -> list[Path]:
         """The files that sum the study up."""
-        files = (self.path / n for n in ("results.csv", "ranking.csv", "report.html", TUNED))
+        files = (self.path / n for n in (*TABLES, "report.html", TUNED))
         return [file for file in files if file.exists()]
 
     def leaders(self, count: int) -> list[int]:
@@ -281,8 +289,9 @@ _OUR_NAMES = (
     *CONTENTS,
     BUDGETS,
     "study.json",
-    "results.csv",
-    "ranking.csv",
+    *TABLES,
+    "normalised.csv",
+    "profiles.csv",
     "report.html",
     "plots",
     "inputs",

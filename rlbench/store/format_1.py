@@ -24,9 +24,9 @@ from rlbench.core.state import MILLISECONDS, POINT, STEPS, TIMESTEP, TRIAL
 from rlbench.errors import UserError
 from rlbench.store import budgets
 from rlbench.store.files import Array, Damaged, damage
-from rlbench.store.folder import CONTENTS, Folder
+from rlbench.store.folder import Folder
 from rlbench.store.manifest import with_configurations
-from rlbench.store.points import curve_tables
+from rlbench.store.points import as_points, curve_tables
 from rlbench.store.tables import (
     DAMAGED,
     SCHEMAS,
@@ -141,20 +141,13 @@ class Reader:
 
 
 def _as_points(trial: int, columns: Columns) -> Array:
-    points = np.zeros(len(columns["step"]), POINT)
-    points["trial"], points["count"] = trial, 1
-    points["episode"] = np.arange(1, len(points) + 1)
-    for name, column in columns.items():
-        points["episode_steps" if name == "length" else name] = column
-    return points
+    episodes = np.arange(1, len(columns["step"]) + 1)
+    return as_points({"episode": episodes, **columns, "trial": np.array(trial)})
 
 
 def upgrade(folder: Folder) -> None:
     """Writes the whole study anew beside itself. Only then do the two change places."""
-    new, old = budgets.side(folder, ".format_2"), budgets.side(folder, ".format_1")
-    for scratch in (new, old):
-        shutil.rmtree(scratch.path, ignore_errors=True)
-        scratch.path.mkdir(parents=True)
+    new, old = budgets.scratch(folder, ".format_2"), budgets.scratch(folder, ".format_1")
     new.make_parts()
     reader, held, size = Reader(folder), [], 0
     trials = _numbers(folder.path, "trials")
@@ -167,21 +160,13 @@ def upgrade(folder: Folder) -> None:
     for trial in _numbers(folder.path, "checkpoints"):
         with contextlib.suppress(zipfile.BadZipFile, EOFError):  # it will be trained afresh
             _upgrade_checkpoint(_file(folder.path, "checkpoints", trial), trial, new)
-    _keep_other_files(folder.path, new.path)
+    for file in (folder.path / "trials").glob("[0-9]*.txt"):  # tracebacks
+        shutil.copy(file, new.path / "errors")
+    own = "|".join(rf"{kind}/\d+\.{suffix}" for kind, suffix in _SUFFIXES.items())
+    budgets.keep_other_files(folder, new, rf"{own}|trials/\d+\.txt")
     new.write_manifest(folder.manifest)
     new.write_configs()
     folder.exchange(new, old)
-
-
-def _keep_other_files(old: Path, new: Path) -> None:
-    """Tracebacks, and whatever a user has put in the folders that are replaced."""
-    for kind in CONTENTS:
-        for file in filter(Path.is_file, (old / kind).rglob("*")):
-            if kind == "trials" and re.fullmatch(r"\d+\.txt", file.name):
-                shutil.copy(file, new / "errors")
-            elif not re.fullmatch(rf"\d+\.{_SUFFIXES.get(kind)}|\..*\.part", file.name):
-                (new / file.relative_to(old)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, new / file.relative_to(old))
 
 
 def _records(reader: Reader, trial: int) -> Records:

@@ -66,6 +66,16 @@ def with_configurations(
     return {**manifest, "config": base, "configurations": listed, "trials": runs}
 
 
+def with_seeds(manifest: Mapping[str, Any], counts: Mapping[int, int]) -> dict[str, Any]:
+    """Brings some configurations up to so many seeds. The new trials follow all earlier ones."""
+    entries = entries_of(manifest)
+    runs = [
+        [number, int(entries[number].seeds.max()) + 1, count - len(entries[number].seeds)]
+        for number, count in counts.items()
+    ]
+    return {**manifest, "trials": [*manifest["trials"], *runs]}
+
+
 def with_configs(manifest: Mapping[str, Any], trees: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Gives each configuration another config."""
     pairs = zip(manifest["configurations"], trees, strict=True)

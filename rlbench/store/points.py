@@ -8,7 +8,7 @@ import pyarrow as pa
 from rlbench.core import curves
 from rlbench.core.state import BIN, POINT
 from rlbench.store.files import Array
-from rlbench.store.tables import SCHEMAS, SUMMARY_POINTS, Columns, Records, joined
+from rlbench.store.tables import SCHEMAS, SUMMARY_POINTS, Columns, Records, as_columns, joined
 
 
 def curve_tables(episodes: Array, evaluations: Array, infos: Columns, axis: str) -> Records:
@@ -26,6 +26,23 @@ def curve_tables(episodes: Array, evaluations: Array, infos: Columns, axis: str)
         "tests": tests,
         "summaries": joined("summaries", [of_training, summary]),
     }
+
+
+def as_points(columns: Columns) -> Array:
+    """From the columns of curves/ or tests/."""
+    points = np.zeros(len(columns["step"]), POINT)
+    points["count"] = 1
+    for name, column in columns.items():
+        points["episode_steps" if name == "length" else name] = column
+    return points
+
+
+def summarised(records: Records, axis: str) -> Records:
+    """With their summaries made anew."""
+    tests = as_columns(records["tests"])
+    infos = {name: tests.pop(name) for name in list(tests) if name.startswith("eval_")}
+    episodes = as_points(as_columns(records["curves"]))
+    return records | curve_tables(episodes, as_points(tests), infos, axis)
 
 
 def _summary(points: Array, axis: str) -> Array:

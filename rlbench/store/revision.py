@@ -15,4 +15,4 @@ def stored_configuration(
     if file := tree["env"].get("file"):
         tree = updated(tree, {"env.file": str(folder.path / file)})
     config = validate(changed(tree, changes) if changes else tree)
-    return Configuration(config, entry.swept, tuple(entry.seeds.tolist()))
+    return Configuration(config, entry.swept, tuple(entry.seeds.tolist()), number)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from llvmlite import binding
 
@@ -45,6 +46,15 @@ def specify_trials(configurations: Sequence[Configuration], start: int = 0) -> l
     return trials
 
 
+def stored_trials(folder: Folder, configurations: Sequence[Configuration]) -> list[Trial]:
+    """All of a study's trials, in the order of their numbers."""
+    trials = specify_trials(configurations)
+    numbers = np.concatenate([entry.trials for entry in folder.entries])
+    if (np.diff(numbers) == 1).all():
+        return trials
+    return [Trial(number, *trials[i][1:]) for number, i in enumerate(numbers.argsort().tolist())]
+
+
 def choose_folder(configurations: Sequence[Configuration]) -> Folder:
     out = configurations[0].config.out
     if out is None:
@@ -64,36 +74,51 @@ def create(
     """Call with the folder locked. The manifest makes it a study."""
     folder.check_vacant()
     folder.make_parts()
+    folder.write_manifest(new_manifest(folder, configurations, specs, **facts))
+    folder.write_configs()
+
+
+def new_manifest(
+    folder: Folder,
+    configurations: Sequence[Configuration],
+    specs: Sequence[TrialSpec],
+    **facts: Any,
+) -> dict[str, Any]:
     manifest = {
         "id": uuid.uuid4().hex,
         "name": _name(configurations),
         "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
-        "axis": "episode" if all(_counts_episodes(c.config) for c in configurations) else "step",
+        "axis": axis_for(configurations),
         **facts,
-        "code": provenance.fingerprints(c.config for c in configurations),
         "versions": provenance.versions(),
         "hardware": _hardware(specs),
     }
-    _add(folder, manifest, configurations)
+    return listing(folder, manifest, configurations)
+
+
+def axis_for(configurations: Sequence[Configuration]) -> str:
+    return "episode" if all(_counts_episodes(c.config) for c in configurations) else "step"
 
 
 def extend(folder: Folder, configurations: Sequence[Configuration], **facts: Any) -> None:
-    code = provenance.fingerprints(c.config for c in configurations) | folder.manifest.get(
-        "code", {}
-    )
-    _add(folder, folder.manifest | facts | {"code": code}, configurations)
+    first = len(folder.entries)
+    folder.write_manifest(listing(folder, folder.manifest | facts, configurations))
+    folder.write_configs(first)
 
 
-def _add(folder: Folder, manifest: dict[str, Any], configurations: Sequence[Configuration]) -> None:
+def listing(
+    folder: Folder, manifest: dict[str, Any], configurations: Sequence[Configuration]
+) -> dict[str, Any]:
+    """The manifest, with these configurations after any that it has."""
+    code = provenance.fingerprints(c.config for c in configurations) | manifest.get("code", {})
     added = (
-        (_listing(each), _self_contained(each.config, folder), each.seeds)
+        (_entry(each), _self_contained(each.config, folder), each.seeds)
         for each in counted(configurations, len(configurations), "storing")
     )
-    folder.write_manifest(with_configurations(manifest, added))
-    folder.write_configs(len(manifest.get("configurations", ())))
+    return with_configurations(manifest | {"code": code}, added)
 
 
-def _listing(configuration: Configuration) -> dict[str, Any]:
+def _entry(configuration: Configuration) -> dict[str, Any]:
     config, marks = configuration.config, {}
     if config.env.sees:
         marks["sees"] = config.env.sees

@@ -14,7 +14,7 @@ from rlbench.config.trees import show
 from rlbench.errors import UserError
 from rlbench.sections import Idle
 from rlbench.streams import counted
-from rlbench.trial.spec import TrialSpec
+from rlbench.trial.spec import Trial, TrialSpec, by_spec
 
 
 def idle_in(spec: TrialSpec) -> Iterator[Idle]:
@@ -38,6 +38,15 @@ def idle_in(spec: TrialSpec) -> Iterator[Idle]:
         yield Idle("eval.metric", "only env=gym, env=own and env=mdp have a reward per step")
     yield from config.env.idle_in(spec)
     yield from config.algo.idle_in(spec)
+
+
+def review(configurations: Sequence[Configuration], trials: Sequence[Trial]) -> list[str]:
+    """All the checks of a study that is about to start. Returns what to tell its user."""
+    specs = [spec for spec, _ in by_spec(trials)]
+    for configuration, spec in zip(configurations, specs, strict=True):
+        check_learns(spec, configuration.origins)
+    notes = list(dict.fromkeys(note for each in configurations for note in each.notes))
+    return notes + check(configurations, specs)
 
 
 def check(configurations: Sequence[Configuration], specs: Sequence[TrialSpec]) -> list[str]:

@@ -60,10 +60,17 @@ def choose(folder: Folder, changes: Mapping[str, Any]) -> Folder:
     return side
 
 
+def check(folder: Folder, changes: Mapping[str, Any]) -> None:
+    """That these changes give a valid budget."""
+    if changes and "budget" not in changes:
+        _new_budgets(folder, changes)
+
+
 def adopt(folder: Folder, side: Folder) -> bool:
     """Makes a finished extension the study, unless that would lose a finished trial's result."""
     is_new = side.manifest.get("is_extension", False)
     before, after = (each.results()["status"] == "finished" for each in (folder, side))
+    after = after[: len(before)] if is_new else after  # seeds=auto may have added trials
     if is_new and (before & ~after).any():
         return False
     # MLflow can't take a point back, so a return to an earlier budget gets runs of its own.
@@ -74,6 +81,15 @@ def adopt(folder: Folder, side: Folder) -> bool:
     if is_new:  # the new checkpoints go further, and they may be large
         shutil.rmtree(old.checkpoints.path if before.any() else old.path)
     return True
+
+
+def rename(folder: Folder, side: Folder) -> None:
+    """A side is named for its configurations' budgets, so its name changes as it grows."""
+    named, was_pending = sides.side(folder, _name(_budgets(side))), sides.pending(folder) == side
+    if not named.path.exists():
+        side.path.rename(named.path)
+        if was_pending:
+            sides.set_pending(folder, named)
 
 
 def way_back(folder: Folder, side: Folder) -> str:
@@ -112,8 +128,6 @@ def _name(budgets: list[Budget]) -> str:
 
 def _new_budgets(folder: Folder, changes: Mapping[str, Any]) -> list[Budget]:
     """As in training, a limit replaces a lone one. Of several, those not named stay."""
-    for key in changes.keys() & folder.swept_keys:
-        raise UserError(f"{key} is what this study sweeps, so it can't be changed.")
     trees = [folder.config(entry.number) for entry in folder.entries]
     learns = ["rule" in tree["algo"] for tree in trees]
     if not any(learns):

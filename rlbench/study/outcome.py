@@ -27,9 +27,22 @@ class Study:
     @property
     def ranking(self) -> "pd.DataFrame":
         """One row for each configuration, best first, as in ranking.csv."""
-        from rlbench.analysis.ranking import combined
+        from rlbench.analysis.tables import combined
 
         return combined(self.collection.rankings)
+
+    @property
+    def effects(self) -> "pd.DataFrame":
+        """One row for each swept key and pair of keys, largest first, as in effects.csv."""
+        from rlbench.analysis.tables import combined_effects
+
+        return combined_effects(self.collection.judged)
+
+    @property
+    def aggregate(self) -> "pd.DataFrame | None":
+        """With several environments, one row for each setting, as in aggregate.csv."""
+        whole = self.collection.aggregate
+        return whole.table.reset_index(drop=True) if whole else None
 
     @property
     def report(self) -> Path:

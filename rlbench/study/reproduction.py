@@ -121,7 +121,7 @@ def _open(
     if Folder(path).is_study:
         folder, changes = _begun(lines, path)
         locks.enter_context(folder.lock())
-        trials = creation.specify_trials(runner.reopen(folder, changes))
+        trials = creation.stored_trials(folder, runner.reopen(folder, changes))
         return folder, runner.admit(folder, trials, force=False)
     configurations, lines = _new(lines, path)
     work, folder, notes = runner.prepare(configurations)

@@ -4,33 +4,38 @@ import contextlib
 import importlib
 import shlex
 import threading
+import time
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import loky
 
 from rlbench import tracking
+from rlbench.config import growth
+from rlbench.config.catalogue import Catalogue
 from rlbench.config.hydra_settings import is_for_launcher
 from rlbench.config.overrides import read_changes
 from rlbench.config.schema import Mlflow
 from rlbench.config.sweep import Configuration, relaunched
 from rlbench.config.trees import MULTIRUN_FLAGS
-from rlbench.errors import StudyWarning, without_passwords
+from rlbench.errors import StudyWarning, UserError, without_passwords
 from rlbench.execution import cluster_job, running
 from rlbench.execution.cluster import ClusterPlan
 from rlbench.execution.workers import unfinished
 from rlbench.report import console
 from rlbench.store import budgets, revision
 from rlbench.store.folder import Folder
-from rlbench.study import creation, effectiveness, extension
+from rlbench.study import creation, effectiveness, extension, growing
 from rlbench.study.outcome import Interrupted, Study
 from rlbench.trial import provenance
 from rlbench.trial.spec import Trial, by_spec
 
 _PLACES = ("out=", "mlflow=", "mlflow.uri=")
 RESUMABLE = ("budget", "workers", "device", "threads", "checkpoint", "mlflow")
+_SECONDS_BETWEEN_LOGS = 60  # with seeds=auto
 
 
 def plan(trials: Sequence[Trial]) -> running.Plan:
@@ -55,6 +60,7 @@ class StudyRunner:
     tracker: tracking.Tracker | None
     uri: str | None
     experiment: str
+    began: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, folder: Folder, tracker: tracking.Tracker | None, mlflow: Mlflow) -> "StudyRunner":
@@ -68,18 +74,42 @@ class StudyRunner:
         lines: Sequence[str],
         **facts: Any,
     ) -> None:
+        specs = [spec for spec, _ in by_spec(trials)]
+        creation.create(self.folder, configurations, specs, **self.facts(lines), **facts)
+
+    def facts(self, lines: Sequence[str]) -> dict[str, Any]:
+        """What a new study's manifest says of its command."""
         kept = [
             s for s in lines if s not in MULTIRUN_FLAGS and not s.lstrip("+").startswith(_PLACES)
         ]
-        creation.create(
-            self.folder,
-            configurations,
-            [spec for spec, _ in by_spec(trials)],
-            mlflow=tracking.describe_store(self.uri, self.folder.path)
-            | {"experiment": self.experiment},
-            overrides=list(map(without_passwords, kept)),
-            **facts,
-        )
+        store = tracking.describe_store(self.uri, self.folder.path)
+        return {
+            "mlflow": store | {"experiment": self.experiment},
+            "overrides": list(map(without_passwords, kept)),
+        }
+
+    def see_through(self, work: running.Plan, trials: Sequence[Trial]) -> None:
+        """Trains the work, and any further stages. `trials` are all of the study's."""
+        if trials[0].spec.config.seeds != "auto":
+            return self.train(work)
+        from rlbench.study.staging import stages
+
+        # More seeds change a mean, and MLflow can't change a point, so it hears only now and then.
+        unheard, logged = replace(self, tracker=None), time.monotonic()
+        unheard.train(work)
+        for stage, words in stages(self.folder, trials, self.began):
+            if time.monotonic() - logged > _SECONDS_BETWEEN_LOGS:
+                self._log()
+                logged = time.monotonic()
+            unheard.train(plan(stage), words)
+        return None
+
+    def _log(self) -> str | None:
+        """Returns what went wrong."""
+        if not (self.tracker and self.uri):
+            return None
+        self.tracker.begin(self.folder.path, self.uri, self.experiment)
+        return self.tracker.finish()
 
     def train(self, work: running.Plan, prefix: str = "") -> None:
         if self.tracker and self.uri:
@@ -101,13 +131,11 @@ class StudyRunner:
         self.folder.write_results(collection.results)
         page.build(collection, self.folder.path)
         problems = collection.problems() if name_each_problem else []
-        if self.tracker and self.uri:
-            self.tracker.begin(self.folder.path, self.uri, self.experiment)
-            if problem := self.tracker.finish():
-                later = f"rlbench log {shlex.quote(str(self.folder.path))}"
-                problems.append(
-                    f"Not logged to MLflow: {problem}. Nothing is lost; to log it later: {later}"
-                )
+        if problem := self._log():
+            later = f"rlbench log {shlex.quote(str(self.folder.path))}"
+            problems.append(
+                f"Not logged to MLflow: {problem}. Nothing is lost; to log it later: {later}"
+            )
         warn(problems)
         return Study(self.folder.path, collection, self.uri and without_passwords(self.uri))
 
@@ -132,11 +160,7 @@ def warn(messages: Sequence[str]) -> None:
 def prepare(configurations: Sequence[Configuration]) -> tuple[running.Plan, Folder, list[str]]:
     """Everything that can be checked is, before the folder is made. Also returns what to note."""
     trials = creation.specify_trials(configurations)
-    specs = [spec for spec, _ in by_spec(trials)]
-    for configuration, spec in zip(configurations, specs, strict=True):
-        effectiveness.check_learns(spec, configuration.origins)
-    notes = list(dict.fromkeys(note for each in configurations for note in each.notes))
-    notes += effectiveness.check(configurations, specs)
+    notes = effectiveness.review(configurations, trials)
     work = plan(trials)
     store_uri(configurations[0].config.mlflow, None)
     folder = creation.choose_folder(configurations)
@@ -145,19 +169,33 @@ def prepare(configurations: Sequence[Configuration]) -> tuple[running.Plan, Fold
 
 
 def start(
-    configurations: Sequence[Configuration], lines: Sequence[str], tracker: tracking.Tracker | None
+    configurations: Sequence[Configuration],
+    lines: Sequence[str],
+    tracker: tracking.Tracker | None,
+    config_dir: Path | None = None,
 ) -> Study:
     work, folder, notes = prepare(configurations)
     with folder.lock():
         runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
-        runner.create(configurations, work.trials, lines, remarks=notes)
-        runner.train(work)
+        runner.create(
+            configurations,
+            work.trials,
+            lines,
+            remarks=notes,
+            config_dir=config_dir and str(config_dir.absolute()),
+        )
+        runner.see_through(work, work.trials)
         del work, configurations  # a large sweep's report can use their memory
         return runner.conclude()
 
 
 def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The changes to how a study runs, and those to its budget."""
+    for line in (s for s in lines if s.startswith(("algo", "env", "reward"))):
+        raise UserError(
+            f"{line}: `rlbench resume` can't change a setting, but it can sweep one. "
+            "List the new values together with the present one."
+        )
     changes = read_changes([s for s in lines if not is_for_launcher(s)], RESUMABLE, "resume")
     budget = {key: value for key, value in changes.items() if key.startswith("budget")}
     return {key: value for key, value in changes.items() if key not in budget}, budget
@@ -193,19 +231,54 @@ def admit(
 
 
 def finish(
-    folder: Folder, lines: Sequence[str], tracker: tracking.Tracker | None, force: bool = False
+    folder: Folder,
+    lines: Sequence[str],
+    tracker: tracking.Tracker | None,
+    force: bool = False,
+    config_dir: Path | None = None,
 ) -> Study:
     with folder.lock():
+        growing_lines = growth.growing(lines, folder.swept_keys)
+        lines = [line for line in lines if line not in growing_lines]
         configurations = reopen(folder, lines)
         runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
         if stopped := budgets.pending(folder):
             cluster_job.recall(stopped)
             stopped.upgrade()
+        if growing_lines:
+            extension.check(folder, _read_resumable(lines)[1])
+            _grow(folder, configurations, growing_lines, config_dir, force)
+            configurations = reopen(folder, lines)
         side = extension.choose(folder, _read_resumable(lines)[1])
         if side != folder:
             return _extend(runner, side, lines, force)
-        runner.train(plan(admit(folder, creation.specify_trials(configurations), force)))
+        trials = creation.stored_trials(folder, configurations)
+        runner.see_through(plan(admit(folder, trials, force)), trials)
+        del trials, configurations
         return runner.conclude()
+
+
+def _grow(
+    folder: Folder,
+    present: Sequence[Configuration],
+    lines: Sequence[str],
+    config_dir: Path | None,
+    force: bool,
+) -> None:
+    own = config_dir or folder.manifest.get("config_dir")
+    catalogue = Catalogue.of(own if config_dir or (own and Path(own).is_dir()) else None)
+    grown = growing.plan(folder, lines, catalogue, present[0].config)
+    admit(folder, creation.stored_trials(folder, present), force, may_grow=True)
+    warn(
+        [
+            note
+            for note in grown.facts.get("remarks", ())
+            if note not in folder.manifest.get("remarks", ())
+        ]
+    )
+    growing.apply_to_other_budgets(folder, lines, catalogue, present[0].config)
+    growing.apply(folder, grown)
+    folder.write_results(folder.results())
 
 
 def _extend(runner: StudyRunner, side: Folder, lines: Sequence[str], force: bool) -> Study:
@@ -213,7 +286,8 @@ def _extend(runner: StudyRunner, side: Folder, lines: Sequence[str], force: bool
     folder, aside = runner.folder, StudyRunner(side, None, None, runner.experiment)
     with side.lock():
         configurations = reopen(side, lines)
-        work = plan(admit(side, creation.specify_trials(configurations), force))
+        trials = creation.stored_trials(side, configurations)
+        work = plan(admit(side, trials, force))
         budgets.set_pending(folder, side)
         if work.trials:
             back = (
@@ -222,7 +296,7 @@ def _extend(runner: StudyRunner, side: Folder, lines: Sequence[str], force: bool
             said = extension.schedule_notes(configurations)
             console.say(" ".join([*said, f"The present results are kept. To go back: {back}"]))
         try:
-            aside.train(work)
+            aside.see_through(work, trials)
         except Interrupted as stop:
             raise Interrupted(folder.path, stop.signal) from None
     is_adopted = extension.adopt(folder, side)

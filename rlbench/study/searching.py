@@ -5,7 +5,7 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import loky
 import yaml
@@ -15,7 +15,7 @@ from rlbench.algos.base import Learner
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.search import FinalEvaluation
 from rlbench.analysis.statistics import ENOUGH_SEEDS
-from rlbench.config import budget, schema
+from rlbench.config import budget, growth, schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.overrides import read_changes
 from rlbench.config.search import Dimension, Request, extremes, is_for_search, read_limits
@@ -45,7 +45,7 @@ def start(
     request: Request, lines: Sequence[str], tracker: tracking.Tracker | None, began: float
 ) -> Search:
     starting, base, space, limits = request
-    _check_space(base, space)
+    check_space(base, space)
     values, bases = (dict(flatten(c.config.model_dump(mode="json"))) for c in (starting, base))
     limits = limits.model_copy(update={"batch": limits.batch or _batch_size(base)})
     points, batch = _propose(base, space, [], [], _wanted(limits, 0))
@@ -63,7 +63,7 @@ def start(
         return _search(study_runner, batch, [], began, force=False)
 
 
-def _check_space(base: Configuration, space: dict[str, Dimension]) -> None:
+def check_space(base: Configuration, space: dict[str, Dimension]) -> None:
     """Each end of each range is valid, and each key that was given acts at some of them."""
     corners = [base] + [_candidate(base, {k: v}) for k in space for v in extremes(space[k])]
     specs = [specify(corner.config) for corner in corners]
@@ -88,6 +88,8 @@ def resume(
 ) -> Search:
     if budgets := [line for line in lines if line.startswith("budget")]:
         raise UserError(f"{budgets[0]}: a search keeps its budget. Raise tune.candidates instead.")
+    for line in growth.growing(lines, []):
+        raise UserError(f"{line}: a search grows only by tune.candidates or tune.seconds.")
     own = [line for line in lines if is_for_search(line)]
     rest = [line for line in lines if line not in own]
     changes = read_changes(own, ["tune"], "resume")
@@ -135,7 +137,8 @@ def _search(
                 folder, [], search=_record(folder) | {"final_seeds": _final_seeds(limits, pace)}
             )
         final_seeds = _record(folder).get("final_seeds") or _final_seeds(limits, pace)
-        to_come = pace * (count * len(base.seeds) + 2 * final_seeds) + _REPORT_SECONDS
+        final_trials = 2 * (_fitting_seeds(limits, pace) if final_seeds == "auto" else final_seeds)
+        to_come = pace * (count * len(base.seeds) + final_trials) + _REPORT_SECONDS
         if limits.seconds and spent + 1.25 * to_come > limits.seconds:
             count = 0
         known = _record(folder)["points"]
@@ -159,10 +162,14 @@ def _search(
     )
 
 
-def _final_seeds(limits: schema.Tune, pace: float) -> int:
+def _final_seeds(limits: schema.Tune, pace: float) -> int | Literal["auto"]:
+    return limits.final_seeds or _fitting_seeds(limits, pace)
+
+
+def _fitting_seeds(limits: schema.Tune, pace: float) -> int:
     """A failure of one seed in twenty escapes a hundred of them only once in 170 times."""
     fitting = _FINAL_SHARE * (limits.seconds or math.inf) / max(2 * pace, 1e-9)
-    return limits.final_seeds or max(ENOUGH_SEEDS, int(min(fitting, _FINAL_SEEDS)))
+    return max(ENOUGH_SEEDS, int(min(fitting, _FINAL_SEEDS)))
 
 
 def _batch_size(base: Configuration) -> int:
@@ -216,7 +223,7 @@ def _measure_afresh(
     study_runner: StudyRunner,
     best: Configuration,
     number: int,
-    count: int,
+    count: int | Literal["auto"],
     lines: Sequence[str],
     force: bool,
 ) -> Study:
@@ -224,17 +231,19 @@ def _measure_afresh(
     home, tracker = study_runner.folder.winner(number), study_runner.tracker
     if tracker:
         tracker.finish()  # it serves one study at a time; `conclude` reports any problem
-    first = max(best.seeds) + 1
-    fresh = {"seed": first, "seeds": count, "out": str(home.path)}
+    record = _record(study_runner.folder)
+    fresh: dict[str, Any] = {"seed": max(best.seeds) + 1, "seeds": count, "out": str(home.path)}
     fresh |= {"mlflow.uri": study_runner.uri}
+    if seconds := record["limits"]["seconds"]:
+        fresh["auto.max_seconds"] = min(
+            _FINAL_SHARE * seconds, best.config.auto.max_seconds or seconds
+        )
     pair = [
         dataclasses.replace(
-            _candidate(best, values | fresh),
-            swept={"settings": name},
-            notes=(),
-            seeds=tuple(range(first, first + count)),
+            each, swept={"settings": name}, notes=(), seeds=tuple(each.config.first_seeds)
         )
-        for name, values in (("tuned", {}), ("starting", _record(study_runner.folder)["start"]))
+        for name, values in (("tuned", {}), ("starting", record["start"]))
+        for each in [_candidate(best, values | fresh)]
     ]
     try:
         if home.is_study:

@@ -27,6 +27,7 @@ _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for e
 _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
 _FOLDER, _STAMP = "rlbench.folder", "rlbench.logged"
+_EDITION = "rlbench.edition"
 _NUMBERS = (*ALWAYS_SHOWN, *RESULT_ORDER)
 
 Series = dict[str, tuple[Any, Any]]
@@ -40,11 +41,12 @@ class Writer:
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
         self.points = max(share, _FEWEST_POINTS)
         self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
+        self.previews: dict[str, pd.DataFrame] = {}
+        self.used = set(self.runs)
+        self.annotations = self._drop_outgrown()
         self.logged = {
             key: (run.info.status, run.data.tags.get(_STAMP)) for key, run in self.runs.items()
         }
-        self.used = set(self.runs)
-        self.previews: dict[str, pd.DataFrame] = {}
         self.is_sweep = len(folder.entries) > 1 or "search" in folder.manifest
         self.client.update_run(self.main_run, "RUNNING")
         self.logged.pop("all" if self.is_sweep else "0", None)
@@ -52,6 +54,24 @@ class Writer:
     @property
     def main_run(self) -> str:
         return self._run("all" if self.is_sweep else "0", self.folder.path.name)
+
+    def _edition(self, key: str) -> str:
+        """It changes when a study grows, or seeds=auto adds to a configuration."""
+        growths, number = self.folder.manifest.get("growths", 0), key.split()[0]
+        is_staged = self.folder.manifest["config"]["seeds"] == "auto" and number != "all"
+        is_listed = is_staged and int(number) < len(self.folder.entries)
+        return f"{growths}.{len(self.folder.entries[int(number)].seeds) if is_listed else 0}"
+
+    def _drop_outgrown(self) -> dict[str, dict[str, str]]:
+        """MLflow can't change a point. Returns the tags and notes that users added, by run."""
+        annotations = {}
+        for key, run in list(self.runs.items()):
+            if run.data.tags.get(_EDITION, "0.0") != self._edition(key):
+                tags = run.data.tags.items()
+                own = {k: v for k, v in tags if not re.match(r"rlbench\.|mlflow\.(?!note)", k)}
+                annotations[run.info.run_name] = own
+                self._drop(key)
+        return annotations
 
     def _own_runs(self) -> list[Run]:
         """A copy shares its study's id, and gets runs of its own. A moved study keeps its runs."""
@@ -102,13 +122,14 @@ class Writer:
                 "rlbench.study": self.folder.manifest["id"],
                 "rlbench.configuration": key,
                 _FOLDER: str(self.folder.path),
+                _EDITION: self._edition(key),
                 "mlflow.source.name": "rlbench",
             }
             marks = {} if key == "all" else self.folder.entries[int(key.split()[0])].marks
             name = " ".join([name[:180], *(f"({words})" for words in in_words(marks))])
             with store.turn(self.uri):
                 self.runs[key] = self.client.create_run(
-                    self.experiment, tags=tags, run_name=name[:250]
+                    self.experiment, tags=self.annotations.get(name, {}) | tags, run_name=name[:250]
                 )
         return self.runs[key].info.run_id
 

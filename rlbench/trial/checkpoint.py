@@ -111,7 +111,8 @@ def restore(checkpoints: Checkpoints, parts: Parts, past: Past) -> bool:
     found = checkpoints.furthest(numbers)
     for name, trials in found.items():
         with checkpoints.read(name) as saved:
-            rows = np.searchsorted(saved["trials"], trials)
+            order = saved["trials"].argsort()  # a study that has grown has renumbered them
+            rows = order[np.searchsorted(saved["trials"], trials, sorter=order)]
             _restore(saved, rows, parts, past, np.searchsorted(numbers, trials))
     return bool(found)
 

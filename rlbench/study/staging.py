@@ -1,0 +1,45 @@
+"""`seeds=auto`: adds seeds a stage at a time, to the configurations that are still in doubt."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+import loky
+
+from rlbench.analysis import doubts
+from rlbench.analysis.collection import Collection
+from rlbench.config.overrides import MAX_TRIALS
+from rlbench.store.folder import Folder
+from rlbench.store.manifest import with_seeds
+from rlbench.trial.spec import Trial
+
+
+def stages(
+    folder: Folder, trials: Sequence[Trial], began: float
+) -> Iterator[tuple[list[Trial], str]]:
+    """Yields each stage's trials once the manifest lists them, and words for it. Train them first.
+
+    A stage depends only on the results so far, so a resumed study goes the way it would have gone.
+    """
+    specs = [trials[entry.trials[0]].spec for entry in folder.entries]
+    limit = specs[0].config.auto.max_seconds or math.inf
+    pace = 1 / (
+        specs[0].config.workers or loky.cpu_count()
+    )  # seconds of waiting, for each of training
+    while wanted := doubts.next_stage(collection := Collection([folder])):
+        seconds = collection.results.groupby("configuration")["train_seconds"].mean().fillna(0)
+        added = {n: count - len(folder.entries[n].seeds) for n, count in wanted.items()}
+        work, first = sum(seconds[n] * count for n, count in added.items()), folder.trial_count
+        lap = time.monotonic()
+        if lap + pace * work > began + limit or first + sum(added.values()) > MAX_TRIALS:
+            return
+        folder.write_manifest(with_seeds(folder.manifest, wanted))
+        new = [
+            Trial(trial, seed, specs[entry.number])
+            for entry in map(folder.entries.__getitem__, wanted)
+            for trial, seed in zip(entry.trials.tolist(), entry.seeds.tolist(), strict=True)
+            if trial >= first
+        ]
+        doubtful = f"{len(wanted):,} of {len(specs):,} configurations"
+        yield new, f"Taking {doubtful} to {max(wanted.values()):,} seeds. "
+        pace = min(1, (time.monotonic() - lap) / max(work, 1e-9))
