@@ -53,6 +53,11 @@ mlflow:
   enabled: true  # false: write only the study's folder
   uri: null  # null: MLFLOW_TRACKING_URI if set, else outputs/mlflow.db
   experiment: rlbench  # the MLflow experiment's name
+  name: null  # of the study's run; null: its folder's name
+  note: null  # your own words, for that run's description
+  tags: {}  # for every run, as in mlflow.tags.chapter=3
+  per_seed: false  # true: also a run for each seed, under its configuration's
+  intervals: false  # true: also curves that end in _low and _high, for the 95% intervals
 
 claims: []  # statements for the report to judge; see docs/reproduction.md
 reproduce: null  # how `rlbench reproduce` runs this experiment

@@ -2,7 +2,20 @@
 
 import gymnasium
 
-from rlbench.api import compare, evaluate, export, load, log, play, resume, save_mdp, train, tune
+from rlbench.api import (
+    compare,
+    evaluate,
+    export,
+    load,
+    log,
+    play,
+    plot,
+    resume,
+    save_mdp,
+    table,
+    train,
+    tune,
+)
 from rlbench.errors import StudyWarning, UserError
 from rlbench.study.outcome import Interrupted, Search, Study
 
@@ -18,8 +31,10 @@ __all__ = [
     "load",
     "log",
     "play",
+    "plot",
     "resume",
     "save_mdp",
+    "table",
     "train",
     "tune",
 ]

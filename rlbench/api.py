@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,12 @@ from rlbench.study.outcome import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from rlbench.config.schema import Config
     from rlbench.report.video import Recording
     from rlbench.store.folder import Folder
+    from rlbench.study.publishing import Where
     from rlbench.trial.policy import Policy
 
 # The heavy imports wait inside the functions, so that MLflow's process starts before them.
@@ -98,7 +100,7 @@ def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
         ).config.mlflow
         uri = store_uri(mlflow, opened)
         assert tracker is not None and uri is not None
-        tracker.begin(opened.path, uri, mlflow.experiment)
+        tracker.begin(opened.path, uri, mlflow)
         if problem := tracker.finish():
             raise UserError(f"MLflow at {uri}: {problem}")
     return without_passwords(uri)
@@ -184,18 +186,31 @@ def play(
     return video.record(config.env, policy, path, seed, max_steps)
 
 
-def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Study:
-    """Rebuilds a study's report, or compares several studies in a new folder."""
+def compare(
+    folders: Sequence[PathLike] | PathLike,
+    out: PathLike | None = None,
+    overrides: Sequence[str] = (),
+) -> Study:
+    """Rebuilds a study's report, or compares several studies in a new folder.
+
+    Overrides may set `eval.metric` and `eval.margin`.
+    """
     from rlbench.analysis import search
     from rlbench.analysis.collection import Collection
     from rlbench.report import page
     from rlbench.store.folder import Folder
+    from rlbench.study.publishing import read_reranking
 
     paths = [folders] if isinstance(folders, str | os.PathLike) else folders
     opened = list(dict.fromkeys(Folder.open(path) for path in paths))
     collection = Collection(
-        opened if len(opened) == 1 else list(map(search.final_evaluation, opened))
+        opened if len(opened) == 1 else list(map(search.final_evaluation, opened)),
+        read_reranking(_words(overrides)),
     )
+    if collection.changes and collection.space:
+        raise UserError(
+            "A search keeps the score that it searched by. Rank its winner_ folder instead."
+        )
     if out is not None:
         home = Folder(Path(out).absolute())
         if [home] != opened and home.is_study:
@@ -204,3 +219,47 @@ def compare(folders: Sequence[PathLike] | PathLike, out: PathLike | None = None)
         home = opened[0] if len(opened) == 1 else Folder.dated("comparison")
     page.build(collection, home.path)
     return Study(home.path, collection, None)
+
+
+def plot(
+    folder: PathLike,
+    out: PathLike | None = None,
+    *,
+    by: str | Sequence[str] = (),
+    where: "Where" = (),
+    size: tuple[float, float] | None = None,
+    overrides: Sequence[str] = (),
+    **options: Any,
+) -> "Figure":
+    """One figure, which is also written to `out` if that is given: a .pdf, .svg or .png.
+
+    The options are `kind`, `metric`, `top`, `smooth`, `labels`, `title`, `xlabel` and `ylabel`.
+    """
+    from rlbench.report.figures import Request
+    from rlbench.store.folder import Folder
+    from rlbench.study import publishing
+
+    request = Request(by=[by] if isinstance(by, str) else list(by), **options)
+    selection = publishing.select(Folder.open(folder), where, _words(overrides))
+    return publishing.figure(selection, request, size, _path(out))
+
+
+def table(
+    folder: PathLike,
+    out: PathLike | None = None,
+    *,
+    where: "Where" = (),
+    top: int | None = None,
+    labels: Mapping[str, str] | None = None,
+    overrides: Sequence[str] = (),
+) -> "pd.DataFrame":
+    """The ranking as a paper shows it, which is also written to `out`: a .tex, .md or .csv."""
+    from rlbench.store.folder import Folder
+    from rlbench.study import publishing
+
+    selection = publishing.select(Folder.open(folder), where, _words(overrides))
+    return publishing.table(selection, top, labels or {}, _path(out))
+
+
+def _path(out: PathLike | None) -> Path | None:
+    return None if out is None else Path(out).expanduser()

@@ -8,9 +8,9 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rlbench import api, streams, tracking
 from rlbench.errors import StudyWarning, UserError, suggest
@@ -139,8 +139,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--out", type=Path, metavar="DIR", help="finishes what an earlier run left there"
     )
     report = command("report", _report, "rebuild a study's report, or compare several studies")
-    report.add_argument("folders", nargs="+", metavar="DIR")
+    report.add_argument(
+        "folders", nargs="+", metavar="DIR", help="also eval.metric=NAME, to rank by that"
+    )
     report.add_argument("--out", metavar="DIR", help="where to write it")
+    _add_publishing(command)
     command(
         "log",
         _log,
@@ -148,6 +151,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "mlflow.uri=... or mlflow.experiment=...",
     )
     ui = command("ui", _ui, "open the MLflow dashboard on localhost")
+    ui.add_argument(
+        "folder", nargs="?", metavar="DIR", help="the study to show; default: the latest"
+    )
     ui.add_argument("--port", type=int, default=5000)
     ui.add_argument("--uri", help="the store; default: as for training")
     listing = command(
@@ -155,6 +161,50 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     )
     listing.add_argument("--config-dir", type=Path, metavar="DIR", help="your own configs")
     return parser, commands.choices
+
+
+def _add_publishing(command: Callable[..., argparse.ArgumentParser]) -> None:
+    reranking = "eval.metric=NAME, to rank by that"
+    plot = command("plot", _plot, "draw one figure of a study", reranking)
+    table = command("table", _table, "write a study's ranking as a table", reranking)
+    plot.add_argument(
+        "--out", metavar="FILE", help="a .pdf, .svg or .png; default: figure.pdf in DIR"
+    )
+    table.add_argument("--out", metavar="FILE", help="a .tex, .md or .csv; default: print it")
+    for each in (plot, table):
+        each.add_argument(
+            "--where",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="only these configurations; commas list several values",
+        )
+        each.add_argument("--top", type=int, metavar="N", help="only the best N configurations")
+        each.add_argument(
+            "--label",
+            nargs=2,
+            action="append",
+            default=[],
+            metavar=("OLD", "NEW"),
+            help="rename a label",
+        )
+    plot.add_argument(
+        "--kind", default="curves", help="curves, ranking, effect, heat, policy or profiles"
+    )
+    plot.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="a curve for each value of this key; or the keys of an effect or a heat map",
+    )
+    plot.add_argument(
+        "--metric", help="the curve, such as train/reward or train/loss; default: eval/reward"
+    )
+    plot.add_argument("--smooth", type=int, default=1, metavar="N", help="average over N points")
+    plot.add_argument("--size", metavar="WxH", help="in inches, such as 3.4x2.5")
+    for name in ("title", "xlabel", "ylabel"):
+        plot.add_argument(f"--{name}", metavar="TEXT")
 
 
 def _train(arguments: list[str]) -> int:
@@ -207,7 +257,7 @@ def _conclude(study: Study) -> int:
     if uri := study.mlflow_uri:
         is_default = uri == tracking.resolve_uri(None)
         command = "rlbench ui" if is_default else f"rlbench ui --uri {shlex.quote(uri)}"
-        print(f"Dashboard: {uri if uri.startswith('http') else command}")
+        print(f"Dashboard: {command}")
     return _exit_code(study)
 
 
@@ -268,7 +318,42 @@ def _reproduce(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> None:
-    _show(api.compare(options.folders, options.out))
+    lines = [word for word in options.folders if "=" in word and not Path(word).exists()]
+    folders = [word for word in options.folders if word not in lines]
+    if not folders:
+        raise UserError("Name a study's folder, as in `rlbench report DIR eval.metric=NAME`.")
+    _show(api.compare(folders, options.out, lines))
+
+
+def _choices(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("where", "top", "overrides")} | {
+        "labels": dict(options.label)
+    }
+
+
+def _plot(options: argparse.Namespace) -> None:
+    size = re.fullmatch(r"(\d+\.?\d*)[x×,](\d+\.?\d*)", options.size or "")
+    if options.size and not size:
+        raise UserError(
+            f"--size {options.size}: give the width and height in inches, as in 3.4x2.5."
+        )
+    names = "kind", "metric", "smooth", "title", "xlabel", "ylabel"
+    api.plot(
+        options.folder,
+        out := options.out or Path(options.folder, "figure.pdf"),
+        by=[key for keys in options.by for key in keys.split(",")],
+        size=(float(size[1]), float(size[2])) if size else None,
+        **_choices(options),
+        **{name: getattr(options, name) for name in names},
+    )
+    print(out)
+
+
+def _table(options: argparse.Namespace) -> None:
+    from rlbench.report.typesetting import markdown
+
+    found = api.table(options.folder, options.out, **_choices(options))
+    print(options.out or markdown(found, "† Clearly worse than the first."))
 
 
 def _log(options: argparse.Namespace) -> None:
@@ -276,9 +361,14 @@ def _log(options: argparse.Namespace) -> None:
 
 
 def _ui(options: argparse.Namespace) -> None:
+    from rlbench.store.folder import Folder
     from rlbench.tracking.dashboard import serve
 
-    serve(tracking.resolve_uri(options.uri), options.port)
+    folder = options.folder and Folder.open(options.folder)
+    if folder and not options.uri:
+        serve(tracking.find_store(folder.manifest["mlflow"], folder.path), options.port, folder)
+    else:
+        serve(tracking.resolve_uri(options.uri), options.port, folder)
 
 
 def _list(options: argparse.Namespace) -> None:

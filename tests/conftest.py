@@ -2,6 +2,7 @@ import contextlib
 import gc
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -102,3 +103,19 @@ def stopped(train, stopping):
         return raised.value.folder
 
     return run
+
+
+@pytest.fixture
+def browser():
+    """Starts Chromium, which can reach only this machine. Without it, a test is skipped."""
+    from playwright.sync_api import sync_playwright
+
+    def start():
+        if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+            pytest.skip("needs Chromium")
+        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        playwright = running.enter_context(sync_playwright())
+        return playwright.chromium.launch(executable_path=program, args=[rules])
+
+    with contextlib.ExitStack() as running:
+        yield start

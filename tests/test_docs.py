@@ -27,11 +27,11 @@ def blocks(text):
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if " tested\n" in text])
 def test_a_pages_quick_commands_run(page, monkeypatch):
     from rlbench import tracking
-    from rlbench.report import plots
+    from rlbench.report import drawing
 
     if page != "first_study.md":  # MLflow and the plots are slow, and one page is enough for them
         monkeypatch.setattr(tracking, "tracker_for", lambda lines: contextlib.nullcontext())
-        monkeypatch.setattr(plots, "save", lambda *_: "")
+        monkeypatch.setattr(drawing, "save", lambda *_: "")
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
     for language, _, code in (block for block in blocks(PAGES[page]) if block[1] == "tested"):
         if language == "python":

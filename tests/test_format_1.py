@@ -24,7 +24,7 @@ def test_reading_changes_nothing():
     before = contents(folder := shutil.copytree(STORED / "format_1", "stored"))
     study = rlbench.compare(folder, out="report")
     assert study.results["status"].tolist() == ["finished", "finished", "stopped"]
-    assert 'alt="train/reward"' in study.report.read_text()
+    assert 'value="train/reward"' in study.report.read_text()
     assert [rlbench.load(folder, trial).act(36) for trial in range(2)] == [0, 0]
     assert rlbench.evaluate(folder, trial=0)["eval_return"].tolist() == [-13]
     assert contents(folder) == before

@@ -13,7 +13,7 @@ from helpers import assert_same_study, curves, weights
 import rlbench
 from rlbench.envs.actions import Actions
 from rlbench.envs.spaces import Encoding
-from rlbench.report import page, plots
+from rlbench.report import drawing, page
 
 TABLE = "env=gym algo=q_learning algo.alpha=0.5 budget.steps=2000 eval.episodes=10 env.id=homemade:"
 SHORT = "env.max_steps=30"
@@ -206,7 +206,7 @@ def test_info_values_are_summed_stored_plotted_and_ranked_by(train, monkeypatch)
     noisy = rlbench.evaluate(study, ["eval.epsilon=0.2", "env.max_steps=999"], trial=0).iloc[0]
     assert 0 < noisy["eval_descents"] < noisy["eval_length"] - 4
     drawn = []
-    monkeypatch.setattr(plots, "save", lambda draw, stem, corner: drawn.append(stem.name) or "")
+    monkeypatch.setattr(drawing, "save", lambda chart, stem, corner: drawn.append(stem.name) or "")
     BUILD_PAGE(study.collection, study.folder)
     assert "eval_descents" in drawn
 

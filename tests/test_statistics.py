@@ -10,7 +10,7 @@ from rlbench.analysis.evidence import Evidence, contrast
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.statistics import Estimate
 from rlbench.analysis.verdict import verdict
-from rlbench.analysis.wording import span
+from rlbench.analysis.wording import span, with_span
 from rlbench.config.schema import Claim
 
 SHAPES = {
@@ -162,6 +162,12 @@ def test_identical_scores_give_no_certainty():
 
 def test_rounding_never_closes_an_interval():
     assert span(499.962, 499.998) == "499.962 to 499.998" and span(1.5, 2.5) == "1.5 to 2.5"
+
+
+def test_numbers_have_only_the_digits_that_their_intervals_support():
+    assert with_span(123.456, 80.12, 166.79) == "123 (80 to 167)"
+    assert with_span(0.74312, 0.70331, 0.77193) == "0.74 (0.70 to 0.77)"
+    assert with_span(45.1, 0.04, 90.2) == "45 (0.04 to 90)"
 
 
 def test_few_seeds_support_no_claim():

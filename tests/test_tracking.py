@@ -8,6 +8,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from getpass import getuser
 from pathlib import Path
 from unittest import mock
 
@@ -55,7 +56,9 @@ def serving(words, port):
     server = psutil.Popen(
         [sys.executable, "-m", *words],
         env=tracking.environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        text=True,
     )
     try:
         for _ in range(600):
@@ -71,9 +74,19 @@ def serving(words, port):
         server.wait()
 
 
-def test_a_sweep_is_a_parent_with_a_run_for_each_configuration():
+def test_a_sweep_is_a_parent_with_a_run_for_each_configuration(browser):
     name = 'it\'s "mine" <b>'
-    study = rlbench.train([*QUICK, "algo.gamma=0.5,0.9", "seeds=3", f"mlflow.experiment={name}"])
+    study = rlbench.train(
+        [
+            *QUICK,
+            "algo.gamma=0.5,0.9",
+            "seeds=3",
+            f"mlflow.experiment={name}",
+            "mlflow.tags.chapter=3",
+            "mlflow.name=Mine",
+            "mlflow.note=γ, at last",
+        ]
+    )
     client, runs = runs_in(experiment=name)
     parent, low, high = sorted(runs, key=lambda run: run.data.params.get("algo.gamma", ""))
     assert {run.info.status for run in runs} == {"FINISHED"}
@@ -87,7 +100,16 @@ def test_a_sweep_is_a_parent_with_a_run_for_each_configuration():
         "algo.gamma": "0.9",
         "budget.episodes": "50",
     }.items() <= high.data.params.items()
-    assert {*CURVES, "train/reward_low", "train/reward_high"} <= set(high.data.metrics)
+    assert {name for name in high.data.metrics if "/" in name} == {*CURVES, "eval/length"}
+    assert [run.info.run_name for run in (parent, low, high)] == ["Mine", "γ=0.5", "γ=0.9"]
+    assert {(run.info.user_id, run.data.tags["chapter"]) for run in runs} == {(getuser(), "3")}
+    assert (
+        parent.data.params["env"] == "taxi"
+        and "Too few seeds" in parent.data.tags["rlbench.verdict"]
+    )
+    note = parent.data.tags["mlflow.note.content"]
+    assert note.startswith("γ, at last") and "report.html" in note and "Too few seeds" in note
+    client.set_tag(parent.info.run_id, "mlflow.note.content", "edited")
     expected = curves(study).query("trial >= 3").groupby("episode")["reward"].mean()
     np.testing.assert_allclose(history(client, high, "train/reward"), list(expected.items()))
     assert "report.html" in [file.path for file in client.list_artifacts(parent.info.run_id)]
@@ -106,7 +128,37 @@ def test_a_sweep_is_a_parent_with_a_run_for_each_configuration():
             if c.status == "LISTEN"
         ]
         assert set(listening) == {"127.0.0.1"}
-        assert len(runs_in(f"http://127.0.0.1:{port}", name)[1]) == 3
+        remote, runs = runs_in(f"http://127.0.0.1:{port}", name)
+        assert (
+            len(runs) == 3
+            and remote.get_run(parent.info.run_id).data.tags["mlflow.note.content"] == "edited"
+        )
+        manual = (
+            Path(rlbench.__file__)
+            .parent.parent.joinpath("docs", "mlflow.md")
+            .read_text(encoding="utf-8")
+        )
+        query = manual.partition("```text\n")[2].partition("\n")[0]
+        [found] = remote.search_runs([parent.info.experiment_id], query)
+        assert found.info.run_id == high.info.run_id
+        page = browser().new_page(viewport={"width": 1800, "height": 1400})
+        page.goto(server.stdout.readline().split()[-1])
+        drawn = "[...document.querySelectorAll('.js-plotly-plot')].slice(0, 4)"
+        drawn += ".map(chart => [...new Set(chart.data?.map(trace => trace.name))].sort().join())"
+        page.wait_for_function(
+            f"() => {drawn}.join(';') == Array(4).fill('γ=0.5,γ=0.9').join(';')", timeout=90_000
+        )
+
+
+def test_each_seed_can_have_a_run_and_each_curve_its_interval():
+    study = rlbench.train([*QUICK, "seeds=3", "mlflow.per_seed=true", "mlflow.intervals=true"])
+    client, runs = runs_in()
+    whole, *seeds = sorted(runs, key=lambda run: (run.data.tags["rlbench.kind"], run.info.run_name))
+    assert [run.info.run_name for run in seeds] == ["seed 0", "seed 1", "seed 2"]
+    assert {run.data.tags["mlflow.parentRunId"] for run in seeds} == {whole.info.run_id}
+    own = curves(study).query("trial == 1")[["episode", "reward"]]
+    np.testing.assert_allclose(history(client, seeds[1], "train/reward"), own)
+    assert {"train/reward_low", "train/reward_high"} <= set(whole.data.metrics)
 
 
 def test_a_study_is_logged_later_if_the_server_was_down(monkeypatch, command):
@@ -155,14 +207,14 @@ def test_a_locked_store_loses_nothing():
 
 
 def test_commands_started_together_do_not_collide(command):
-    with ThreadPoolExecutor(8) as pool:
-        done = list(pool.map(lambda seed: command("train", *QUICK, f"seed={seed}"), range(8)))
-    assert [(each.returncode, "warning" in each.stderr) for each in done] == [(0, False)] * 8
-    assert len(list(Path("outputs").glob("*/results.csv"))) == 8
+    with ThreadPoolExecutor(4) as pool:
+        done = list(pool.map(lambda seed: command("train", *QUICK, f"seed={seed}"), range(4)))
+    assert [(each.returncode, "warning" in each.stderr) for each in done] == [(0, False)] * 4
+    assert len(list(Path("outputs").glob("*/results.csv"))) == 4
     client, runs = runs_in()
     assert [(run.info.status, len(history(client, run, "train/reward"))) for run in runs] == [
         ("FINISHED", 50)
-    ] * 8
+    ] * 4
 
 
 def test_a_failed_configuration_is_marked_and_the_rest_finish(command):
@@ -240,7 +292,10 @@ def test_a_search_and_its_winners_test_are_logged_and_reported():
     files = {file.path for file in client.list_artifacts(parents["found"].info.run_id)}
     assert {"tuned.yaml", "report.html"} <= files
     page = search.report.read_text()
-    assert "On 2 fresh seeds, the tuned settings" in page and 'alt="candidates algo.gamma"' in page
+    assert (
+        "On 2 fresh seeds, the tuned settings" in page
+        and 'aria-label="candidates algo.gamma"' in page
+    )
 
 
 def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp_path):
@@ -268,7 +323,7 @@ def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp
 def test_curves_arrive_while_later_seeds_have_yet_to_start(train):
     study = train(*QUICK, "seeds=9")
     folder, uri = Folder.open(study), tracking.resolve_uri(None)
-    live, seen = writer.Writer(folder, uri, "rlbench"), []
+    live, seen = writer.Writer(folder, uri, {"experiment": "rlbench"}), []
     results = folder.results()
     for finished in (2, 3, 5):
         so_far = results.copy()

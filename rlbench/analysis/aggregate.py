@@ -11,7 +11,7 @@ from rlbench.analysis import statistics
 from rlbench.analysis.evidence import LOST, TINY
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.statistics import RESAMPLES, Array
-from rlbench.analysis.wording import listed, number, percent, span
+from rlbench.analysis.wording import listed, number, percent, span, with_span, within
 
 TITLE = "All environments"
 THRESHOLDS = np.arange(51) / 50
@@ -187,7 +187,7 @@ class Aggregate:
         if not ranking.has_enough:
             yield f"Too few seeds ({ranking.fewest_seeds}) to judge across environments."
             return
-        has = f"of {number(best['iqm'])} ({span(best['iqm_low'], best['iqm_high'])})"
+        has = f"of {with_span(best['iqm'], best['iqm_low'], best['iqm_high'])}"
         if len(self.table) == 1:
             yield f"The normalised scores have an interquartile mean {has}."
         elif ranking.winner == best["setting"]:
@@ -205,9 +205,9 @@ class Aggregate:
             )
             apart, shared, unpicked = self.sharing()
             yield (
-                f"With each environment tuned apart, the mean normalised score is {number(apart)}. "
-                f"One shared setting loses {number(apart - shared)} of that; on new seeds, expect "
-                f"a loss of about {max(0, unpicked):.2g}."
+                f"With each environment tuned apart, the mean normalised score is {apart:.2f}. "
+                f"One shared setting loses {apart - shared:.2f} of that; on new seeds, expect "
+                f"a loss of about {max(0, unpicked):.2f}."
             )
         scales = [
             f"{number(z)} and {number(o)} for {t.title}" for t in self.tasks for z, o in [scale(t)]
@@ -221,8 +221,8 @@ class Aggregate:
         table = self.table.head(most)
         return {
             **{key: list(map(str, table[key])) for key in ["rank", *self.keys, "seeds"]},
-            "IQM": list(map(number, table["iqm"])),
+            "IQM": list(map(within, table["iqm"], table["iqm_low"], table["iqm_high"])),
             "95% interval": list(map(span, table["iqm_low"], table["iqm_high"])),
-            "mean": list(map(number, table["mean"])),
+            "mean": list(map(within, table["mean"], table["mean_low"], table["mean_high"])),
             "the leader wins": list(map(percent, table["leader_wins"])),
         }

@@ -12,9 +12,10 @@ import pandas as pd
 from rlbench.analysis import stages, statistics
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.evidence import LOST, TINY, Evidence, contrast
+from rlbench.analysis.ranking import MEASURES
 from rlbench.analysis.settings import is_of_the_task
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array, Estimate
-from rlbench.analysis.wording import number, span, unseen_failures
+from rlbench.analysis.wording import number, unseen_failures, with_span
 from rlbench.config.schema import Claim
 from rlbench.config.trees import as_cell, show
 from rlbench.store.folder import Folder
@@ -53,6 +54,17 @@ FROM_CURVES: dict[str, Callable[[Columns], float]] = {
 }
 
 
+_QUANTITIES = MEASURES | {
+    "late_train_return": "mean return in the last fifth of training",
+    "loss_swing": "change in the log loss from one episode to the next",
+    "detour_rate": "share of training episodes that take more than one step",
+    "eval_length": "length of a final episode",
+    "eval_longest": "length of the longest final episode",
+    "eval_truncated": "share of final episodes that reach the time limit",
+    "eval_illegal_moves": "number of illegal moves in a final episode",
+}
+
+
 def _from_curves(metric: str, folder: Folder, trials: Array) -> Iterator[tuple[int, float]]:
     for piece in folder.stored.pieces("curves", trials):
         columns = as_columns(piece)
@@ -72,6 +84,7 @@ class Finding:
     margin: float | None = None  # a difference within it is no effect worth having
     error_rate: float = 0.05
     configurations: tuple[int, ...] = ()
+    values: tuple[float, ...] = ()  # of the judged quantity, for each seed
 
     @property
     def _is_comparison(self) -> bool:
@@ -130,20 +143,32 @@ class Finding:
         return INCONCLUSIVE
 
     @property
+    def quantity(self) -> str:
+        name = _QUANTITIES.get(self.claim.metric, self.claim.metric)
+        return f"difference in {name}" if self.claim.minus else name
+
+    @property
     def rule(self) -> str:
         claim = self.claim
-        sides = " minus ".join(_selection(side) for side in (claim.of, claim.minus) if side)
         if claim.at_least is not None and claim.at_most is not None:
             bound = f"from {claim.at_least:g} to {claim.at_most:g}"
         elif claim.at_least is None:
             bound = f"at most {claim.at_most:g}"
         else:
-            bound = (
-                "above 0" if claim.minus and claim.at_least == 0 else f"at least {claim.at_least:g}"
-            )
-        if self._is_comparison and self.margin is not None:
-            bound += f", with a margin of {self.margin:g}"
-        return f"{claim.metric}{f' of {sides}' if sides else ''}: {bound}"
+            bound = f"at least {claim.at_least:g}"
+        name = _QUANTITIES.get(claim.metric, claim.metric)
+        subject = f"The {name}{f' with {_selection(claim.of)}' * bool(claim.of)}"
+        if not self._is_comparison:
+            minus = f", minus that with {_selection(claim.minus)}," * bool(claim.minus)
+            return f"{subject}{minus} should be {bound}."
+        small = "" if self.margin is None else f" A gap within {self.margin:g} isn't worth having."
+        return f"{subject} should be higher than with {_selection(claim.minus)}.{small}"
+
+    @property
+    def row(self) -> dict[str, Any]:
+        said = {"source": self.claim.source, "claim": self.claim.says, "rule": self.rule}
+        found = {"measured": self.measured, "verdict": self.verdict, **self.estimate._asdict()}
+        return said | found | {"seeds": self.seeds}
 
     @property
     def measured(self) -> str:
@@ -155,11 +180,15 @@ class Finding:
         if self.seeds >= ENOUGH_SEEDS and self.estimate.high - self.estimate.low < TINY:
             return f"{number(self.estimate.value)} on every seed; {unseen_failures(self.seeds)}"
         few = "" if self.seeds >= ENOUGH_SEEDS else f"; too few seeds ({self.seeds})"
-        return f"{number(self.estimate.value)} ({span(*self.estimate[1:])}){few}"
+        return f"{with_span(*self.estimate)}{few}"
 
 
 def _selection(wanted: dict[str, Any]) -> str:
-    return " ".join(f"{key}={show(value).strip('[]')}" for key, value in wanted.items())
+    def values(value: Any) -> str:
+        is_mean = isinstance(value, list) and len(value) > 1
+        return f"{' or '.join(map(show, value))} (averaged)" if is_mean else show(value).strip("[]")
+
+    return " and ".join(f"{key} = {values(value)}" for key, value in wanted.items())
 
 
 def findings(collection: Collection) -> Iterator[Finding]:
@@ -191,7 +220,7 @@ def _judge(claim: Claim, collection: Collection, results: pd.DataFrame, count: i
     trials = tuple(int((side["status"] != "stopped").sum()) for side in sides)
     numbers = tuple(pd.concat(sides)["configuration"].unique().tolist())
     margin, error_rate = claim.margin, 0.05
-    estimate = statistics.mean_interval(scores[0] - scores[1:].sum(axis=0))
+    estimate = statistics.mean_interval(values := scores[0] - scores[1:].sum(axis=0))
     if config.seeds == "auto" and numbers:
         error_rate *= stages.error_share(min(side["seed"].nunique() for side in sides)) / count
     if config.seeds == "auto" and scores.shape[1] > 1:
@@ -202,7 +231,9 @@ def _judge(claim: Claim, collection: Collection, results: pd.DataFrame, count: i
     if any(lost):  # no estimate is made from the survivors
         estimate = Estimate(np.nan, np.nan, np.nan)
     lost = lost if any(lost) else ()
-    return Finding(claim, estimate, len(by_seed), lost, trials, margin, error_rate, numbers)
+    return Finding(
+        claim, estimate, len(by_seed), lost, trials, margin, error_rate, numbers, tuple(values)
+    )
 
 
 def _staged_estimate(scores: Array, claims: int) -> Estimate:
@@ -237,15 +268,4 @@ def _by_seed(metric: str, chosen: pd.DataFrame, folder: Folder) -> pd.Series:
 
 
 def rows(collection: Collection) -> list[dict[str, Any]]:
-    return [
-        {
-            "source": found.claim.source,
-            "claim": found.claim.says,
-            "rule": found.rule,
-            "measured": found.measured,
-            "verdict": found.verdict,
-            **found.estimate._asdict(),
-            "seeds": found.seeds,
-        }
-        for found in findings(collection)
-    ]
+    return [found.row for found in findings(collection)]

@@ -15,10 +15,11 @@ from rlbench.analysis.evidence import LOST
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.settings import ABSENT, GROUP_NAMES, Settings
 from rlbench.analysis.verdict import findings, verdict
+from rlbench.analysis.wording import listed
 from rlbench.config.schema import Config
 from rlbench.config.trees import as_cell, flatten
-from rlbench.config.validation import Validator, changed, validate
-from rlbench.errors import UserError
+from rlbench.config.validation import Validator, changed, revised, validate
+from rlbench.errors import UserError, suggest
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry
 
@@ -65,7 +66,7 @@ class Collection:
 
     def _config(self, folder: Folder, entry: Entry) -> Config:
         if self.changes:
-            return validate(changed(folder.config(entry.number), self.changes))
+            return revised(folder.config(entry.number), self.changes)
         return self._validate(folder.config(entry.number))
 
     @cached_property
@@ -117,9 +118,13 @@ class Collection:
         pool = self._pools[row["configuration"]]
         return next(m.folder for m in pool if len(pool) == 1 or self._name(m) == row["study"])
 
+    @cached_property
+    def _rows_of(self) -> dict[Any, Any]:
+        return self.results.groupby("configuration").indices
+
     def trials_of(self, configuration: int) -> list[tuple[Folder, pd.DataFrame]]:
         """Its rows of `results`, by the study that has them."""
-        rows = self.results[self.results["configuration"] == configuration]
+        rows = self.results.iloc[self._rows_of[configuration]]
         studies = [each for _, each in rows.groupby("study")] if len(self.folders) > 1 else [rows]
         return [(self.folder_of(each.iloc[0].to_dict()), each) for each in studies]
 
@@ -177,6 +182,8 @@ class Collection:
         metric, *others = {member.config.eval.metric for member in members}
         column = metric.removeprefix("-")
         if others or column not in results or results[column].isna().all():
+            if "eval.metric" in self.changes and not isinstance(self, Reevaluated):
+                raise UserError(f"eval.metric={metric}: {title or 'this study'} has no such score.")
             metric = "eval_return"
         best = {n for n in numbers if self.members[n].settings.get("eval.keep") == "best"}
         columns = [{key: _cell(member.value(key)) for key in keys} for member in members]
@@ -273,6 +280,32 @@ class Reevaluated(Collection):
 
     def _names_a_task(self, key: str) -> bool:
         return key not in self.changes and super()._names_a_task(key)
+
+
+class Selection(Collection):
+    """The configurations that have one of the wanted values of each of some keys."""
+
+    def __init__(
+        self, folder: Folder, wanted: Mapping[str, Sequence[Any]], changes: Settings
+    ) -> None:
+        super().__init__([folder], changes)
+        results = folder.results()
+        for key, values in wanted.items():
+            cells, given = results[self.swept(key)].map(_cell), [_cell(as_cell(v)) for v in values]
+            for value in (value for value in given if value not in set(cells)):
+                known = listed(list(map(str, cells.unique())), 20)
+                raise UserError(f"No configuration has {key}={value}. Choose from {known}.")
+            results = results[cells.isin(given)]
+        self.results = results
+        self.keys = [
+            k for k in self.keys if self._names_a_task(k) or k not in wanted or len(wanted[k]) > 1
+        ]
+
+    def swept(self, key: str) -> str:
+        if key not in (keys := self.folders[0].swept_keys):
+            hint = suggest(key, keys) if keys else "It sweeps nothing."
+            raise UserError(f"This study doesn't sweep {key}. {hint}")
+        return key
 
 
 def _cell(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """A configuration's curves: its seeds' stored summaries, averaged. Whole curves aren't read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,16 +21,64 @@ CURVES = {
 }
 """Whether each is of evaluations, and its column in the summaries."""
 _MOST_HELD = 1024  # trials whose summaries are in memory at once
+_READ_AHEAD = 512
 
 
 class Curve(NamedTuple):
     x: Array
     mean: Array
-    margin: Array  # of a 95% interval at each point; NaN for one seed
+    low: Array  # of a 95% interval at each point, kept within what was seen; NaN for one seed
+    high: Array
+
+    def smoothed(self, points: int) -> "Curve":
+        """A centred moving average, whose window narrows at the ends so that they don't shift."""
+        places = np.arange(len(self.x))
+        reach = np.minimum(points // 2, np.minimum(places, places[::-1]))
+        sums = (np.append(0, np.nancumsum(values)) for values in self[1:])
+        means = ((s[places + reach + 1] - s[places - reach]) / (2 * reach + 1) for s in sums)
+        counts = np.append(0, np.isnan(self.low).cumsum())
+        mean, *ends = means
+        is_known = counts[places + reach + 1] == counts[places - reach]
+        return Curve(self.x, mean, *(np.where(is_known, end, np.nan) for end in ends))
+
+
+def averaged(curves: Sequence[Curve]) -> Curve:
+    """Of several configurations, where they all have values.
+
+    They share their seeds, so their errors may add up. The mean of their bands allows for that.
+    """
+    shortest = min(curves, key=lambda curve: curve.x[-1]).x
+    x = shortest[shortest >= max(curve.x[0] for curve in curves)]
+    rows = [[np.interp(x, curve.x, values) for values in curve[1:]] for curve in curves]
+    return Curve(x, *np.mean(rows, axis=0))
+
+
+class Summaries:
+    """Reads ahead, since one block holds many configurations. Ask in the order of the trials."""
+
+    def __init__(self) -> None:
+        self._held: tuple[Folder | None, Array, Columns] = None, np.zeros(0), {}
+
+    def of(self, folder: Folder, trials: Array) -> Columns:
+        if self._held[0] != folder or not np.isin(trials, self._held[1]).all():
+            ahead = np.arange(trials[0], min(trials[0] + _READ_AHEAD, folder.trial_count))
+            wanted = np.union1d(trials, ahead)
+            self._held = folder, wanted, _read(folder, wanted)
+        columns = self._held[2]
+        first, stop = np.searchsorted(columns["trial"], [trials[0], trials[-1] + 1])
+        rows = first + np.flatnonzero(np.isin(columns["trial"][first:stop], trials))
+        return {name: column[rows] for name, column in columns.items()}
+
+
+def _read(folder: Folder, trials: Array) -> Columns:
+    return as_columns(joined("summaries", folder.stored.pieces("summaries", trials)))
+
+
+Reader = Callable[[Folder, Array], Columns]
 
 
 def mean_curves(
-    owned: Sequence[tuple[Folder, pd.DataFrame]], axis: str, points: int
+    owned: Sequence[tuple[Folder, pd.DataFrame]], axis: str, points: int, read: Reader = _read
 ) -> dict[str, Curve]:
     """Of the trials that have these rows of results, each in its folder.
 
@@ -43,7 +91,7 @@ def mean_curves(
     end = ends[is_stopped].min() if is_stopped.any() else ends.max(initial=0)
     grids: dict[bool, Array] = {}
     moments: dict[str, _Moments] = {}
-    for is_evaluation, whole in _summaries(owned):
+    for is_evaluation, whole in _summaries(owned, read):
         if is_evaluation not in grids:
             grids[is_evaluation] = _grid(whole, axis, end, ends.max(), min(points, SUMMARY_POINTS))
         is_reached = whole[axis] <= grids[is_evaluation].max(initial=-1)
@@ -59,12 +107,14 @@ def mean_curves(
     return {name: curve for name, curve in found.items() if len(curve.x)}
 
 
-def _summaries(owned: Sequence[tuple[Folder, pd.DataFrame]]) -> Iterator[tuple[bool, Columns]]:
+def _summaries(
+    owned: Sequence[tuple[Folder, pd.DataFrame]], read: Reader
+) -> Iterator[tuple[bool, Columns]]:
     """In slices that don't depend on the blocks, so that neither does the rounding."""
     for folder, rows in owned:
         trials = np.sort(rows["trial"].to_numpy())
-        for some in np.split(trials, range(_MOST_HELD, len(trials), _MOST_HELD)):
-            columns = as_columns(joined("summaries", folder.stored.pieces("summaries", some)))
+        for first in range(0, len(trials), _MOST_HELD):
+            columns = read(folder, trials[first : first + _MOST_HELD])
             for kind in (False, True):
                 wanted = np.flatnonzero(columns["is_evaluation"] == kind)
                 if len(wanted):
@@ -109,9 +159,12 @@ class _Moments:
     def __init__(self) -> None:
         self.guess: Any = None
         self.sums: Any = 0
+        self.least, self.most = np.inf, -np.inf
 
     def add(self, rows: Array) -> None:
         is_known = ~np.isnan(rows)
+        self.least = np.fmin.reduce(rows, axis=None, initial=self.least)
+        self.most = np.fmax.reduce(rows, axis=None, initial=self.most)
         if self.guess is None:
             self.guess = np.nansum(rows, axis=0) / is_known.sum(axis=0).clip(1)
         errors = np.where(is_known, rows - self.guess, 0)
@@ -126,4 +179,7 @@ class _Moments:
             with np.errstate(invalid="ignore", divide="ignore"):
                 variance = (squares - total**2 / count).clip(0) / (count - 1)
                 margin = t_quantile(count - 1) * np.sqrt(variance / count)
-        return Curve(grid[seen], self.guess[seen] + total / count, margin)
+        mean = self.guess[seen] + total / count
+        return Curve(
+            grid[seen], mean, *np.clip([mean - margin, mean + margin], self.least, self.most)
+        )

@@ -13,7 +13,7 @@ import pandas as pd
 from rlbench.analysis import variance
 from rlbench.analysis.evidence import LOST, TINY, Contrast, contrast, pairs
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array
-from rlbench.analysis.wording import number, span, unseen_failures
+from rlbench.analysis.wording import number, span, unseen_failures, within
 
 if TYPE_CHECKING:
     from rlbench.analysis.ranking import Ranking
@@ -184,7 +184,7 @@ class Effect:
             return self._depending(local)
         if pair := self._largest(gaps.is_fair & (gaps.low > TINY), gaps.value):
             said = (
-                f"{key} changes the usual result: {pair.first} scored {number(pair.gap.value)} "
+                f"{key} changes the usual result: {pair.first} scored {within(*pair.gap[:3])} "
                 f"more than {pair.second}. Rare failures could undo that, and "
                 f"{unseen_failures(pair.gap.first_trials)}."
             )
@@ -269,7 +269,7 @@ class Effect:
 def _lead(pair: _Pair) -> str:
     gap, where = pair.gap, f"with {pair.where}, " * bool(pair.where)
     lost = ", counting each lost trial as the worst that finished" if gap.second_lost else ""
-    more = f"{number(gap.value)} more than {pair.second}"
+    more = f"{within(gap.value, gap.safe_low, gap.safe_high)} more than {pair.second}"
     return f"{where}{pair.first} scores {more} ({span(gap.safe_low, gap.safe_high)}){lost}"
 
 

@@ -14,7 +14,7 @@ from rlbench.analysis import variance
 from rlbench.analysis.effects import MATTERS, NEGLIGIBLE, UNCLEAR, Judgement
 from rlbench.analysis.evidence import TINY, Contrast, contrast, pairs
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array
-from rlbench.analysis.wording import number, span
+from rlbench.analysis.wording import with_span, within
 
 if TYPE_CHECKING:
     from rlbench.analysis.ranking import Ranking
@@ -111,8 +111,10 @@ class Interaction:
         is_only = abs(small) <= self.ranking.margin < large
         lead = f"{key} matters with {other}={levels[other][c]}, but hardly with {levels[other][d]}"
         lead = lead if is_only else f"The effect of {key} depends on {other}"
+        more, less = (within(x, gap.safe_low, gap.safe_high) for x in (large, abs(small)))
+        other_gap = f"{less} {sign}" if less.strip("0.") else "about the same"
         return (
-            f"{lead}: {levels[key][a]} scores {number(large)} more than {levels[key][b]} with "
-            f"{other}={levels[other][c]}, and {number(abs(small))} {sign} with {levels[other][d]}. "
-            f"The two differ by {number(gap.value)} ({span(gap.safe_low, gap.safe_high)})."
+            f"{lead}: {levels[key][a]} scores {more} more than {levels[key][b]} with "
+            f"{other}={levels[other][c]}, and {other_gap} with {levels[other][d]}. "
+            f"The two differ by {with_span(gap.value, gap.safe_low, gap.safe_high)}."
         )

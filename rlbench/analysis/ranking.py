@@ -280,14 +280,13 @@ class Ranking:
     @property
     def typical_trial(self) -> int | None:
         """The best configuration's median trial, rather than its luckiest."""
-        row = self.typical_row
+        row = self.median_row(0)
         return None if row is None else int(row["trial"])
 
-    @property
-    def typical_row(self) -> pd.Series | None:
+    def median_row(self, place: int) -> pd.Series | None:
         results = self.results
-        best = results[results["configuration"] == self._rows["configuration"].iat[0]]
-        trials = best[best["status"] == "finished"].sort_values("eval_return", kind="stable")
+        own = results[results["configuration"] == self._rows["configuration"].iat[place]]
+        trials = own[own["status"] == "finished"].sort_values("eval_return", kind="stable")
         return trials.iloc[len(trials) // 2] if len(trials) else None
 
     @property

@@ -9,7 +9,7 @@ from rlbench.analysis.collection import Collection
 from rlbench.analysis.evidence import TINY, contrast
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.verdict import score
-from rlbench.analysis.wording import number, span
+from rlbench.analysis.wording import number, with_span
 from rlbench.errors import UserError
 from rlbench.store.folder import TUNED, Folder
 
@@ -66,8 +66,8 @@ class FinalEvaluation:
         if self.rows["lost"].any():
             yield f"Counting the lost trials, tuning made {finding}."
         else:
-            interval = span(self.gain.safe_low, self.gain.safe_high)
-            yield f"Tuned minus starting is {number(self.gain.value)} ({interval}): {finding}."
+            gain = with_span(self.gain.value, self.gain.safe_low, self.gain.safe_high)
+            yield f"Tuned minus starting is {gain}: {finding}."
 
 
 def conclusion(search: Folder, candidates: Ranking) -> list[str]:

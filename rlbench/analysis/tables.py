@@ -1,12 +1,14 @@
 """Rankings and effects as tables: of numbers for files, and of text for people."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from rlbench.analysis import statistics
 from rlbench.analysis.ranking import Ranking
-from rlbench.analysis.wording import number, percent, span
+from rlbench.analysis.wording import number, percent, span, within
 
 EFFECT_COLUMNS = ["key", "share", "difference", "low", "high", "verdict", "margin", "says"]
 
@@ -26,6 +28,9 @@ def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
     def numbers(name: str) -> list[str]:
         return list(map(number, table[name])) if name in table else ["–"]
 
+    def scores(name: str, low: str = "low", high: str = "high") -> list[str]:
+        return list(map(within, table[name], table[low], table[high]))
+
     is_plain = ranking.weights == "last" or not ranking.metric.startswith("eval_")
     plain = "mean return" if ranking.metric == "eval_return" else ranking.metric
     intervals = zip(table["seeds"], table["mean"], table["low"], table["high"], strict=True)
@@ -37,7 +42,7 @@ def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
             f"{n} (+{lost} lost)" if lost else str(n)
             for n, lost in table[["seeds", "lost"]].to_numpy()
         ],
-        (plain if is_plain else ranking.measure): numbers("mean"),
+        (plain if is_plain else ranking.measure): scores("mean"),
         "95% interval": [
             "all alike" if seeds > 1 and np.isnan(low) and mean == mean else span(low, high)
             for seeds, mean, low, high in intervals
@@ -46,16 +51,28 @@ def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
         "reward per step": numbers("reward_per_step"),
         "survivors only": numbers("survivors_mean"),
         "optimum": numbers("optimum"),
-        "short by": numbers("shortfall"),
-        "IQM": numbers("iqm"),
-        "vs best": numbers("difference"),
+        "short by": scores("shortfall"),
+        "IQM": scores("iqm"),
+        "vs best": scores("difference", "difference_low", "difference_high"),
         "corrected interval": list(map(span, table["difference_low"], table["difference_high"])),
         "failure rate": [
             f"{percent(rate)} (up to {percent(most)})" if most > rate else percent(rate)
             for rate, most in rates
         ],
-        "steps to solve": numbers("steps_to_threshold"),
+        "steps to solve": [number(float(f"{x:.2g}")) for x in table["steps_to_threshold"]],
     }
+    return {name: cells for name, cells in columns.items() if set(cells) != {"–"}}
+
+
+def other_measures(ranking: Ranking, most: int) -> dict[str, list[str]]:
+    """The scores that it could have been ranked by."""
+    columns = {}
+    for metric in ("eval_return", "interim_return", "train_return"):
+        if metric != ranking.metric and metric in ranking.results:
+            other = dataclasses.replace(ranking, metric=metric)
+            rows = other.scores.loc[ranking.table["configuration"].head(most)].to_numpy()
+            rows = np.where(np.c_[ranking.table["lost"].head(most) > 0], np.nan, rows)
+            columns[other.measure] = list(map(within, *statistics.mean_intervals(rows)))
     return {name: cells for name, cells in columns.items() if set(cells) != {"–"}}
 
 
@@ -86,6 +103,6 @@ def display_effects(ranking: Ranking, most: int) -> dict[str, list[str]]:
         "setting": table["key"].tolist(),
         "verdict": table["verdict"].tolist(),
         "share of the variance": list(map(percent, table["share"])),
-        "difference": list(map(number, table["difference"])),
+        "difference": list(map(within, table["difference"], table["low"], table["high"])),
         "corrected interval": list(map(span, table["low"], table["high"])),
     }

@@ -8,7 +8,7 @@ import pandas as pd
 from rlbench.analysis.effects import MATTERS
 from rlbench.analysis.evidence import LOST, TINY
 from rlbench.analysis.ranking import Ranking
-from rlbench.analysis.wording import listed, number, span, unseen_failures
+from rlbench.analysis.wording import listed, number, span, unseen_failures, with_span, within
 
 _COUNTS = ["configuration", "seeds", "lost"]
 
@@ -26,7 +26,7 @@ def verdict(ranking: Ranking) -> list[str]:
     if best["mean"] - corrected > max(TINY, (best["mean"] - best["low"]) / 10):
         sentences.append(
             "Being picked as best flatters a score: whichever leads such a study can expect "
-            f"about {number(corrected)} on new seeds."
+            f"about {within(corrected, best['low'], best['high'])} on new seeds."
         )
     return sentences + _quicker(ranking) + _margin(ranking)
 
@@ -76,8 +76,9 @@ def _quicker(ranking: Ranking) -> list[str]:
     gap = speed.gaps.pick(slowest := leads.argmax())
     return [
         f"{speed.labels[0]} and {speed.labels[slowest]} tie in the end, but the first learns "
-        f"sooner: its evaluations during training average {number(gap.value)} more "
-        f"({span(gap.safe_low, gap.safe_high)}). To rank by that, use eval.metric=interim_return."
+        f"sooner: its evaluations during training average "
+        f"{with_span(gap.value, gap.safe_low, gap.safe_high)} more. "
+        "To rank by that, use eval.metric=interim_return."
     ]
 
 
@@ -89,7 +90,7 @@ def score(row: pd.Series) -> str:
     else:
         sureness = f"on every seed, but {unseen_failures(seeds)}" if seeds > 1 else "one seed"
     beside = f"; its last weights' return is {number(last)}" if np.isfinite(last) else ""
-    return f"{number(row['mean'])} ({sureness}{beside})"
+    return f"{within(row['mean'], row['low'], row['high'])} ({sureness}{beside})"
 
 
 def _headline(ranking: Ranking) -> str:

@@ -1,10 +1,15 @@
-"""Numbers as the terminal and the report show them."""
+"""Numbers and names as the terminal and the report show them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from rlbench.analysis import statistics
+
+_SYMBOLS = {"algo.alpha": "α", "algo.gamma": "γ", "algo.tau": "τ", "algo.trace": "λ"}
+_SPEAKING = ("algo", "env", "reward", "settings", "experiment")  # their values need no key
 
 
 def number(value: float) -> str:
@@ -13,11 +18,22 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 9) + 0:.4g}"
 
 
+def within(value: float, low: float, high: float) -> str:
+    """With only the digits that this interval supports."""
+    if np.isnan(value) or not 1e-9 < high - low < np.inf:
+        return number(value)
+    decimals = max(0, -int(np.floor(np.log10((high - low) / 2 / 3))))
+    if value and value in (low, high) and not round(value, decimals):  # which side of 0 matters
+        return f"{value:.1g}"
+    return f"{round(value, decimals) + 0:,.{decimals}f}"
+
+
 def span(low: float, high: float) -> str:
-    if number(low) == number(high) and high - low > 1e-9:  # rounding mustn't look like certainty
-        decimals = 1 - int(np.floor(np.log10(high - low)))
-        return f"{low:,.{max(0, decimals)}f} to {high:,.{max(0, decimals)}f}"
-    return "–" if np.isnan(low) else f"{number(low)} to {number(high)}"
+    return "–" if np.isnan(low) else f"{within(low, low, high)} to {within(high, low, high)}"
+
+
+def with_span(value: float, low: float, high: float) -> str:
+    return f"{within(value, low, high)} ({span(low, high)})"
 
 
 def percent(share: float) -> str:
@@ -32,3 +48,25 @@ def unseen_failures(seeds: int) -> str:
 def listed(items: Sequence[str], most: int) -> str:
     more = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return ", ".join([*items[:most], *more])
+
+
+def short_key(key: str, keys: Sequence[str] = ()) -> str:
+    """As short as still tells it from the other keys."""
+    short = key.removeprefix("algo.").removeprefix("env.kwargs.").removeprefix("env.")
+    is_taken = any(other != key and f".{other}".endswith(f".{short}") for other in keys)
+    return _SYMBOLS.get(key) or (key if is_taken else short.replace("epsilon.", "ε."))
+
+
+def short_label(values: Mapping[str, Any]) -> str:
+    keys = list(values)
+    return " ".join(
+        str(value) if key in _SPEAKING else f"{short_key(key, keys)}={value}"
+        for key, value in values.items()
+    )
+
+
+def as_markdown(text: str) -> str:
+    """One line, in which nothing is markup."""
+    return re.sub(
+        r"[\\`*\[\]|<>&$~]|(?<![^\W_])_|_(?![^\W_])|^#", r"\\\g<0>", " ".join(text.split())
+    )

@@ -18,7 +18,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlbench.config import budget, origins
 from rlbench.config.catalogue import Catalogue
-from rlbench.config.loading import Layer, Loader, Tree, plain
+from rlbench.config.loading import ALIAS, Layer, Loader, Tree, plain
 from rlbench.config.origins import Level, Origins
 from rlbench.config.overrides import Setting, new_parser, overlap
 from rlbench.config.trees import flatten, show, updated
@@ -58,7 +58,7 @@ class Composer:
         self.catalogue, self.loader = catalogue, Loader(catalogue)
         self.parser = new_parser(self.loader)
         self._is_group = functools.cache(catalogue.is_group)
-        self._bases = _BUILT_IN_BASES if catalogue.own is None else {}
+        self._own_bases: dict[tuple[str, ...], _Base] = {}
         self._resolver_cache = OmegaConf.get_cache(OmegaConf.create())  # one ${now:} for all jobs
 
     def compose(self, settings: Sequence[Setting]) -> Job:
@@ -130,7 +130,8 @@ class Composer:
 
     def _base(self, settings: Sequence[Setting]) -> _Base:
         lines = tuple(setting.text for setting in settings)
-        if lines not in self._bases:
+        bases = self._own_bases if self.catalogue.own or ALIAS in repr(lines) else _BUILT_IN_BASES
+        if lines not in bases:
             try:
                 tree, layers = self.loader.load(list(lines))
             except HydraException as error:
@@ -138,8 +139,8 @@ class Composer:
             hydra = tree.pop("hydra")
             found = origins.of_files(layers, settings)
             origins.check_choices(layers, settings)
-            self._bases[lines] = _Base(tree, dict(flatten(tree)), hydra, layers, found)
-        return self._bases[lines]
+            bases[lines] = _Base(tree, dict(flatten(tree)), hydra, layers, found)
+        return bases[lines]
 
     def _explained(self, error: HydraException, settings: Sequence[Setting]) -> Exception:
         groups = [setting for setting in settings if self.chooses_a_group(setting)]

@@ -183,7 +183,7 @@ def _merged(
         return line
     had = [setting.value for setting in old.settings]
     settings = [*old.settings, *(each for each in new.settings if each.value not in had)]
-    texts = [setting.text.partition("=")[2] for setting in settings]
+    texts = [str(s.value) if s.key == "experiment" else s.text.partition("=")[2] for s in settings]
     return f"{line.partition('=')[0]}={','.join(texts)}"
 
 

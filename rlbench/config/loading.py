@@ -1,5 +1,6 @@
 """Hydra's loader, taught to read files as people save them and to say which file set each key."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -16,11 +17,13 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from rlbench.config import records
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 Tree = dict[str, Any]
+ALIAS = "file_at_"
 
 
 class Layer(NamedTuple):
@@ -36,8 +39,11 @@ class _OwnFiles(FileConfigSource):
     def scheme() -> str:
         return "own"
 
+    def file(self, config_path: str) -> Path:
+        return Path(self.path, self._normalize_file_name(config_path))
+
     def load_config(self, config_path: str) -> ConfigResult:
-        file = Path(self.path, self._normalize_file_name(config_path))
+        file = self.file(config_path)
         try:
             text = file.read_text(encoding="utf-8-sig")
             config = OmegaConf.create(text)
@@ -46,11 +52,43 @@ class _OwnFiles(FileConfigSource):
         except (yaml.YAMLError, AssertionError) as error:
             cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
             raise UserError(f"{file} isn't a YAML mapping. {cause}".strip()) from None
+        if isinstance(config, DictConfig) and records.is_stored(tree := plain(config)):
+            config = OmegaConf.create(records.to_run_again(tree, file))
         # Hydra would overlook a header below `---`, and these groups make sense only with one.
         header = re.search(r"^#\s*@package\s+(\S+)", text, re.MULTILINE)
         usual = "_global_" if config_path.startswith(("experiment/", "preset/")) else None
         package = header[1] if header else usual
         return ConfigResult(self.provider, f"own://{self.path}", config, {"package": package})
+
+
+def alias_of(file: Path) -> str:
+    """An option's name that stands for a path. Hydra would read a path's slashes as groups."""
+    return f"{ALIAS}{os.fsencode(file.absolute()).hex()}"
+
+
+def _aliased(config_path: str) -> Path | None:
+    found = re.fullmatch(rf"experiment/{ALIAS}([0-9a-f]+)(\.yaml)?", config_path)
+    return Path(os.fsdecode(bytes.fromhex(found[1]))) if found else None
+
+
+class _NamedFiles(_OwnFiles):
+    """Experiments that are given by their paths."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "named"
+
+    def file(self, config_path: str) -> Path:
+        return _aliased(config_path) or Path()
+
+    def available(self) -> bool:
+        return True
+
+    def is_group(self, config_path: str) -> bool:
+        return False
+
+    def is_config(self, config_path: str) -> bool:
+        return _aliased(config_path) is not None
 
 
 class Loader(ConfigLoaderImpl):
@@ -62,6 +100,8 @@ class Loader(ConfigLoaderImpl):
             SourcesRegistry.instance().register(_OwnFiles)
             last = SearchPathQuery(provider="schema")
             search_path.prepend("own", f"own://{catalogue.own.resolve()}", last)
+        SourcesRegistry.instance().register(_NamedFiles)
+        search_path.prepend("own", "named://.", SearchPathQuery(provider="schema"))
         super().__init__(search_path)
         self._layers: list[Layer] = []
 
@@ -76,7 +116,9 @@ class Loader(ConfigLoaderImpl):
         if loaded.provider in ("main", "own"):
             values = dict(flatten(plain(cast(DictConfig, loaded.config))))
             values = {key: value for key, value in values.items() if not key.endswith("defaults")}
-            self._layers.append(Layer(default.config_path, loaded.provider == "own", values))
+            file = _aliased(default.config_path)
+            name = f"experiment/{file.stem}" if file else default.config_path
+            self._layers.append(Layer(name, loaded.provider == "own", values))
         return loaded
 
 

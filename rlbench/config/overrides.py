@@ -18,7 +18,8 @@ from rlbench.errors import UserError
 MAX_TRIALS = 1_000_000
 
 _TEXT_KEYS = re.compile(
-    r"out|hydra\.(run\.dir|sweep\.dir|job\.name)|mlflow\.(uri|experiment)|env\.symbols\.\w+"
+    r"out|hydra\.(run\.dir|sweep\.dir|job\.name)|env\.symbols\.\w+"
+    r"|mlflow\.(uri|experiment|name|note|tags\.[\w.-]+)"
 )
 _PATH_KEYS = ("env.file", "env.id")
 
@@ -127,7 +128,11 @@ def parse(parser: OverridesParser, line: str) -> Override:
     is_plain = value not in ("null", "") and value[0] not in "'\""
     if is_plain and _TEXT_KEYS.fullmatch(bare_key):
         line = f"{key}={_quote(value)}"  # `out=1e3` names a folder, and `#` is a wall
-    elif is_plain and bare_key in _PATH_KEYS and not re.match(r"\$\{|choice\(", value):
+    elif (
+        is_plain
+        and (bare_key in _PATH_KEYS or names_a_file(bare_key, value))
+        and not re.match(r"\$\{|choice\(", value)
+    ):
         line = f"{key}={','.join(map(_quote, value.split(',')))}"
     try:
         return parser.parse_overrides([line])[0]
@@ -143,6 +148,10 @@ def parse(parser: OverridesParser, line: str) -> Override:
         raise UserError(
             f"Can't read {line} ({cause}). If the value is text, quote it: \"{key}='{value}'\"."
         ) from None
+
+
+def names_a_file(key: str, value: Any) -> bool:
+    return key == "experiment" and bool(re.search(r"\.ya?ml$|^[./~]", str(value)))
 
 
 def _quote(text: str) -> str:

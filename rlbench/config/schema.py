@@ -38,6 +38,12 @@ def _is_a_share(text: str) -> str:
     return text
 
 
+def _is_a_tag(name: str) -> str:
+    if not re.fullmatch(r"(?!mlflow\.|rlbench\.)\w[\w. -]{0,200}", name):
+        raise ValueError(f"{name!r} can't name a tag; use letters, digits, _ and -")
+    return name
+
+
 Margin = Annotated[Number, Field(ge=0)] | Annotated[str, AfterValidator(_is_a_share)]
 
 
@@ -103,6 +109,13 @@ class Mlflow(Section):
     enabled: bool
     uri: str | None
     experiment: Annotated[str, Field(min_length=1, max_length=256)]
+    name: Annotated[str, Field(min_length=1, max_length=180)] | None = None
+    note: Annotated[str, Field(max_length=2000)] | None = None
+    tags: dict[
+        Annotated[str, AfterValidator(_is_a_tag)], Annotated[str, Field(max_length=5000)]
+    ] = Field(default_factory=dict)
+    per_seed: bool = False
+    intervals: bool = False
 
 
 class Launcher(Section):

@@ -5,14 +5,24 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from rlbench.config import grid, hydra_settings
 from rlbench.config.catalogue import GROUPS, Catalogue
 from rlbench.config.composer import Composer, Job, as_user_error
 from rlbench.config.hydra_settings import is_for_launcher, read_launcher
+from rlbench.config.loading import alias_of
 from rlbench.config.origins import Level, Origins
-from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, overlap, read_axis, read_changes
+from rlbench.config.overrides import (
+    MAX_TRIALS,
+    Axis,
+    Setting,
+    names_a_file,
+    overlap,
+    read_axis,
+    read_changes,
+)
 from rlbench.config.schema import Config
 from rlbench.config.trees import MULTIRUN_FLAGS, as_cell, flatten, show
 from rlbench.config.validation import Validator, changed, validate
@@ -74,15 +84,31 @@ def _axis(composer: Composer, line: str) -> Axis:
     key, _, value = line.lstrip("+").partition("=")
     if key in GROUPS and not value.startswith("{"):  # `+experiment=` is a habit of Hydra's users
         line = line.lstrip("+")
-    elif line.startswith("env.kwargs."):
+    elif line.startswith(("env.kwargs.", "mlflow.tags.")):
         line = f"++{line}"
     axis = read_axis(composer.parser, line)
     if axis.swept and _STUDY_WIDE.fullmatch(axis.key):
         raise UserError(f"{axis.key} belongs to the whole study, so it can't be swept.")
     for setting in axis.settings:
         hydra_settings.check(setting.key, setting.value)
-        _check_option(composer, setting)
-    return axis
+        if not names_a_file(setting.key, setting.value):
+            _check_option(composer, setting)
+    return replace(axis, settings=[_by_alias(composer, setting) for setting in axis.settings])
+
+
+def _by_alias(composer: Composer, setting: Setting) -> Setting:
+    if not names_a_file(setting.key, setting.value):
+        return setting
+    file = Path(setting.value).expanduser()
+    if (file / "study.json").is_file():
+        raise UserError(
+            f"experiment={setting.value} is a study. Name one of the files in its configs/."
+        )
+    if file.is_file():
+        return replace(setting, text=f"experiment={alias_of(file)}")
+    if setting.value == file.name and file.stem in composer.catalogue.options("experiment"):
+        return replace(setting, text=f"experiment={file.stem}")
+    raise UserError(f"experiment={setting.value}: there is no such file.")
 
 
 def _check_option(composer: Composer, setting: Setting) -> None:
@@ -146,7 +172,7 @@ def _check_study_wide(found: list[Configuration]) -> None:
     if len({configuration.config.seeds == "auto" for configuration in found}) > 1:
         raise UserError("seeds=auto belongs to the whole study, but varies over this sweep.")
     for key in ("workers", "out", "mlflow"):
-        if len({getattr(configuration.config, key) for configuration in found}) > 1:
+        if any(getattr(each.config, key) != getattr(found[0].config, key) for each in found):
             raise UserError(f"{key} belongs to the whole study, but varies over this sweep.")
 
 

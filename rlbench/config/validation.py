@@ -44,13 +44,23 @@ def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     """As `updated`, for keys that a user has typed."""
     known = dict(flatten(tree))
     for key in changes:
-        if key not in known and not (key.startswith("env.kwargs.") and "kwargs" in tree["env"]):
+        is_free = key.startswith("mlflow.tags.") or (
+            key.startswith("env.kwargs.") and "kwargs" in tree["env"]
+        )
+        if key not in known and not is_free:
             raise unknown_key(key, tree)
     return updated(tree, changes)
 
 
 def validate(tree: Mapping[str, Any]) -> Config:
     return checked(Config, tree)
+
+
+def revised(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+    """An older study lacks the keys that have been added since, and may be given them."""
+    if changes and not changes.keys() <= dict(flatten(stored)).keys():
+        stored = validate(stored).model_dump(mode="json")
+    return validate(changed(stored, changes) if changes else stored)
 
 
 class Validator:

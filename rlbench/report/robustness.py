@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from rlbench.analysis import statistics
-from rlbench.analysis.wording import number, span
-from rlbench.report import plots
+from rlbench.analysis.ranking import MEASURES
+from rlbench.analysis.wording import number, span, within
+from rlbench.report import drawing
+from rlbench.report.chart import Axis, Chart, Series, look
 from rlbench.store.files import write_csv
 from rlbench.store.folder import Folder
+
+_MOST_DRAWN = 8
 
 
 def summarise(
@@ -34,7 +36,7 @@ def summarise(
 def display_columns(table: pd.DataFrame) -> dict[str, list[str]]:
     *keys, metric = table.columns[:-3]
     columns = {key: list(map(str, table[key])) for key in keys} | {
-        metric: list(map(number, table[metric])),
+        metric: list(map(within, table[metric], table["low"], table["high"])),
         "95% interval": list(map(span, table["low"], table["high"])),
         "optimum": list(map(number, table["optimum"])),
     }
@@ -46,31 +48,30 @@ def write(table: pd.DataFrame, folder: Folder) -> Path:
     name = re.sub(r"[^\w.-]+", "_", " ".join(table.columns[1:-5]))[:200]
     (home := folder.path / "robustness").mkdir(exist_ok=True)
     write_csv(home / f"{name}.csv", table)
-    plots.save(partial(_draw, table=table), home / name)
+    drawing.save(_chart(table), home / name)
     return home / f"{name}.png"
 
 
-def _draw(axes: Axes, table: pd.DataFrame) -> None:
+def _chart(table: pd.DataFrame) -> Chart:
     (trained, key, *others), metric = table.columns[:-5], table.columns[-4]
     levels, is_numeric = table[key].unique().tolist(), table[key].dtype.kind in "iuf"
     table = table.assign(x=table[key] if is_numeric else table[key].map(levels.index))
-    curves = list(table.sort_values("x").groupby([trained, *others], sort=False))
-    lines, labels = [], []
-    for ((label, *values), rows), colour in zip(curves, plots.COLOURS, strict=False):
-        errors = abs(rows[["low", "high"]].to_numpy().T - rows[metric].to_numpy())
-        style = {"marker": "o", "markersize": 4, "capsize": 3, "linestyle": "-" * is_numeric}
-        lines.append(axes.errorbar(rows["x"], rows[metric], errors, color=colour, **style))  # type: ignore[arg-type]
-        labels.append(" ".join([str(label), *map("{}={}".format, others, values)]))
+    curves, series = list(table.sort_values("x").groupby([trained, *others], sort=False)), []
+    for place, ((label, *values), rows) in enumerate(curves[:_MOST_DRAWN]):
+        name = " ".join([str(label), *map("{}={}".format, others, values)])
+        x, y, low, high = rows[["x", metric, "low", "high"]].to_numpy(float).T
+        series.append(
+            Series(name, x, y, "linked" if is_numeric else "points", low, high, **look(place))
+        )
     if not others and table["optimum"].notna().all():
         rows = curves[0][1]
-        lines += axes.plot(rows["x"], rows["optimum"], "k--", linewidth=0.8)  # type: ignore[arg-type]
-        labels.append("optimum")
-    if not is_numeric:
-        plots.label_levels(axes, levels)
-    some = f", for {len(plots.COLOURS)} of {len(curves)} curves" * (
-        len(curves) > len(plots.COLOURS)
+        series.append(Series("optimum", rows["x"], rows["optimum"], "guide", colour="black"))
+    some = f", for {_MOST_DRAWN} of {len(curves)} curves" * (len(curves) > _MOST_DRAWN)
+    across = Axis(key) if is_numeric else Axis.of_names(key, levels)
+    return Chart(
+        key,
+        f"Trained policies as {key} changes{some}",
+        across,
+        Axis(MEASURES.get(metric, metric)),
+        series,
     )
-    axes.set(title=f"Trained policies as {key} changes{some}", xlabel=key, ylabel=metric)
-    axes.grid(alpha=0.25)
-    if len(labels) > 1:
-        plots.legend_below(axes, lines, [plots.shorten(label) for label in labels])

@@ -33,6 +33,7 @@ BUDGETS = "budgets"
 CONTENTS = (*SCHEMAS, "configs", "checkpoints", "errors")
 TUNED = Path("conf", "experiment", "tuned.yaml")
 SEARCHES = "searches.json"  # of a comparison of searches, until they have all ended
+ANSWER = "answer.txt"
 TABLES = ("results.csv", "ranking.csv", "effects.csv", "aggregate.csv")
 _SHOWN_CONFIGS = 200
 
@@ -290,6 +291,7 @@ _OUR_NAMES = (
     BUDGETS,
     "study.json",
     *TABLES,
+    ANSWER,
     "normalised.csv",
     "profiles.csv",
     "report.html",

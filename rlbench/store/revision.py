@@ -4,7 +4,7 @@ from typing import Any
 
 from rlbench.config.sweep import Configuration
 from rlbench.config.trees import updated
-from rlbench.config.validation import changed, validate
+from rlbench.config.validation import revised
 from rlbench.store.folder import Folder
 
 
@@ -14,5 +14,5 @@ def stored_configuration(
     tree, entry = folder.config(number), folder.entries[number]
     if file := tree["env"].get("file"):
         tree = updated(tree, {"env.file": str(folder.path / file)})
-    config = validate(changed(tree, changes) if changes else tree)
+    config = revised(tree, changes or {})
     return Configuration(config, entry.swept, tuple(entry.seeds.tolist()), number)

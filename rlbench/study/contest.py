@@ -145,9 +145,7 @@ def _gather(home: Folder, finals: Sequence[Folder], plan: dict[str, Any], said: 
     ]
     specs = [spec for spec, _ in by_spec(creation.specify_trials(winners))]
     uri = runner.store_uri(winners[0].config.mlflow, finals[0])
-    facts = runner.StudyRunner(home, None, uri, winners[0].config.mlflow.experiment).facts(
-        plan["overrides"]
-    )
+    facts = runner.StudyRunner(home, None, uri, winners[0].config.mlflow).facts(plan["overrides"])
     manifest = creation.new_manifest(home, winners, specs, **facts, searches=said)
     home.make_parts()
     for final, entry in zip(finals, entries_of(manifest), strict=True):

@@ -51,6 +51,18 @@ class Study:
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the answer."""
+        from rlbench.analysis.tables import display_columns
+        from rlbench.report import answer, html
+
+        whole = self.collection.aggregate
+        tables = [whole.display_columns(10)] if whole else []
+        tables += [display_columns(ranking, 10) for ranking in self.collection.rankings[:12]]
+        found = answer.answer(self.collection)
+        template = html.TEMPLATES.get_template("notebook.html")
+        return template.render(answer=found, title=self.folder.name, tables=tables)
+
     def __repr__(self) -> str:
         return f"<Study of {len(self.results)} trials in {self.folder}>"
 

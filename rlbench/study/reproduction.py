@@ -15,8 +15,7 @@ from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import Configuration, expand
 from rlbench.errors import UserError, suggest, without_passwords
 from rlbench.execution import running
-from rlbench.report import console
-from rlbench.report.page import TEMPLATES, embed
+from rlbench.report import comparisons, console, html
 from rlbench.store.files import write_csv, write_text
 from rlbench.store.folder import Folder
 from rlbench.study import creation, runner
@@ -45,6 +44,7 @@ def reproduce(
         for name in names or [name for name, plan in plans.items() if not plan["on_request"]]
     }
     summaries, sections, studies = catalogue.summaries("experiment"), [], []
+    page = html.Page()
     with tracking.tracker_for(overrides) as tracker:
         is_on_gpu = any(line.lstrip("+").startswith("device=cuda") for line in overrides)
         if is_on_gpu and (signal := _train_together(commands, home)):
@@ -55,14 +55,15 @@ def reproduce(
             print(f"{name}: {_command(lines)}", flush=True)
             studies.append(_run(lines, home / name, tracker))
             sections.append(
-                _section(name, summaries[name], plans[name]["charts"], studies[-1], lines)
+                _section(page, name, summaries[name], plans[name]["charts"], studies[-1], lines)
             )
     table = pd.DataFrame([row for section in sections for row in section["rows"]])
+    table = table.drop(columns="figure")
     write_csv(home / "claims.csv", table.drop(columns="measured"))
-    page = TEMPLATES.get_template("reproduction.html").render(
-        title="The papers' claims, measured", sections=sections, quick=quick
+    text = page.render(
+        "reproduction.html", title="The papers' claims, measured", sections=sections, quick=quick
     )
-    write_text(home / "report.html", page)
+    write_text(home / "report.html", text)
     return home / "report.html", table, studies
 
 
@@ -132,7 +133,7 @@ def _open(
 
 
 def _section(
-    name: str, summary: str, charts: dict[str, str], study: Study, lines: list[str]
+    page: html.Page, name: str, summary: str, charts: dict[str, str], study: Study, lines: list[str]
 ) -> dict[str, Any]:
     files = {caption: study.folder / "plots" / f"{stem}.svg" for stem, caption in charts.items()}
     return {
@@ -140,9 +141,12 @@ def _section(
         "summary": summary,
         "command": _command(lines),
         "problems": study.collection.problems(),
-        "rows": [{"study": name, **row} for row in claims.rows(study.collection)],
+        "rows": [
+            {"study": name, **found.row, "figure": page.figure(comparisons.of_claim(found))}
+            for found in claims.findings(study.collection)
+        ],
         "figures": [
-            (embed(file.read_text(encoding="utf-8")), caption)
+            (html.embed(file.read_bytes()), caption)
             for caption, file in files.items()
             if file.exists()
         ],

@@ -59,13 +59,13 @@ class StudyRunner:
     folder: Folder
     tracker: tracking.Tracker | None
     uri: str | None
-    experiment: str
+    mlflow: Mlflow
     began: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, folder: Folder, tracker: tracking.Tracker | None, mlflow: Mlflow) -> "StudyRunner":
         uri = store_uri(mlflow, folder)
-        return cls(folder, tracker if uri else None, uri, mlflow.experiment)
+        return cls(folder, tracker if uri else None, uri, mlflow)
 
     def create(
         self,
@@ -84,7 +84,7 @@ class StudyRunner:
         ]
         store = tracking.describe_store(self.uri, self.folder.path)
         return {
-            "mlflow": store | {"experiment": self.experiment},
+            "mlflow": store | {"experiment": self.mlflow.experiment},
             "overrides": list(map(without_passwords, kept)),
         }
 
@@ -108,12 +108,12 @@ class StudyRunner:
         """Returns what went wrong."""
         if not (self.tracker and self.uri):
             return None
-        self.tracker.begin(self.folder.path, self.uri, self.experiment)
+        self.tracker.begin(self.folder.path, self.uri, self.mlflow)
         return self.tracker.finish()
 
     def train(self, work: running.Plan, prefix: str = "") -> None:
         if self.tracker and self.uri:
-            self.tracker.begin(self.folder.path, self.uri, self.experiment)
+            self.tracker.begin(self.folder.path, self.uri, self.mlflow)
         console.say(prefix + (work.describe() if work.trials else "Every trial has finished."))
         announce = self.tracker.update if self.tracker else lambda _: None
         with _importing_the_report():
@@ -283,7 +283,7 @@ def _grow(
 
 def _extend(runner: StudyRunner, side: Folder, lines: Sequence[str], force: bool) -> Study:
     """MLflow hears of it only at the end, since it can't take a point back."""
-    folder, aside = runner.folder, StudyRunner(side, None, None, runner.experiment)
+    folder, aside = runner.folder, StudyRunner(side, None, None, runner.mlflow)
     with side.lock():
         configurations = reopen(side, lines)
         trials = creation.stored_trials(side, configurations)

@@ -5,17 +5,16 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import loky
 import yaml
 
 from rlbench import tracking
-from rlbench.algos.base import Learner
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.search import FinalEvaluation
 from rlbench.analysis.statistics import ENOUGH_SEEDS
-from rlbench.config import budget, growth, schema
+from rlbench.config import budget, growth, records, schema
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.overrides import read_changes
 from rlbench.config.search import Dimension, Request, extremes, is_for_search, read_limits
@@ -256,25 +255,17 @@ def _measure_afresh(
 def _write_experiment(folder: Folder, config: schema.Config, is_start: bool) -> None:
     """The values are spelled out, so that it needs none of the files that the search read."""
     tree = config.model_dump(mode="json")
-    algo = tree["algo"]
-    usual = cast(Learner, config.algo).usual_option
-    name = algo["name"] if algo["name"] in Catalogue().options("algo") else usual
-    groups = [{"override /env": tree["env"]["name"]}, {"override /algo": name}]
+    groups = records.groups_for(config)
     sections = {key: tree[key] for key in ("env", "algo", "reward", "budget", "eval")}
     # What the groups stand for is left to them, so that `algo=` and `reward=` can still be swept.
-    scheme = (
-        tree["reward"]["name"]
-        if tree["reward"]["name"] in Catalogue().options("reward")
-        else "default"
-    )
-    groups.append({"override /reward": scheme})
-    plain = expand([f"algo={name}", f"reward={scheme}"], Catalogue())[0].config.model_dump(
-        mode="json"
-    )
+    [chosen] = expand([f"{group}={groups[group]}" for group in ("algo", "reward")], Catalogue())
+    plain = chosen.config.model_dump(mode="json")
     for group, keys in (("algo", ["name", "rule"]), ("reward", list(tree["reward"]))):
         for key in (key for key in keys if sections[group][key] == plain[group][key]):
             del sections[group][key]
-    text = yaml.safe_dump({"defaults": groups, **sections}, sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(
+        {"defaults": records.defaults(groups), **sections}, sort_keys=False, allow_unicode=True
+    )
     (folder.path / TUNED).parent.mkdir(parents=True, exist_ok=True)
     title = (
         "A search's starting settings, which beat its winner"

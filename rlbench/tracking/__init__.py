@@ -12,9 +12,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlbench.errors import UserError, without_passwords
+
+if TYPE_CHECKING:
+    from rlbench.config.schema import Mlflow
 
 DEFAULT_STORE = Path("outputs", "mlflow.db")
 SQLITE = "sqlite:///"
@@ -86,11 +89,11 @@ class Tracker:
             text=True,
         )
 
-    def begin(self, folder: Path, uri: str, experiment: str) -> None:
+    def begin(self, folder: Path, uri: str, settings: "Mlflow") -> None:
         """Does nothing in mid-study."""
         if not self._is_busy:
             self._is_busy = True
-            self._send({"folder": str(folder), "uri": uri, "experiment": experiment})
+            self._send(settings.model_dump() | {"folder": str(folder), "uri": uri})
 
     def update(self, configurations: list[int]) -> None:
         if configurations:

@@ -24,7 +24,7 @@ _LAST_TRIES, _LAST_SECONDS = 4, 10  # at the end, while the user waits
 class _Session:
     """Logs one study. After a failure, a new writer finds out what is there and goes on."""
 
-    def __init__(self, start: dict[str, str]) -> None:
+    def __init__(self, start: dict[str, Any]) -> None:
         self.start, self.is_hopeless = start, False
         self.writer: Writer | None = None
         self.problem: str | None = None
@@ -35,7 +35,7 @@ class _Session:
         try:
             if self.writer is None:
                 folder = Folder.open(self.start["folder"])
-                self.writer = Writer(folder, self.start["uri"], self.start["experiment"])
+                self.writer = Writer(folder, self.start["uri"], self.start)
             work(self.writer)
             self.problem = None
         except Exception as error:
@@ -66,7 +66,7 @@ class _Session:
         return self.problem
 
 
-def _serve(start: dict[str, str], news: Iterator[list[int]]) -> str | None:
+def _serve(start: dict[str, Any], news: Iterator[list[int]]) -> str | None:
     with FileLock(Path(start["folder"], ".mlflow.lock")):
         return _Session(start).run(news)
 

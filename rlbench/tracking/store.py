@@ -84,10 +84,3 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
             f"the experiment {name!r} was deleted; restore it, or choose another mlflow.experiment"
         )
     return experiment.experiment_id
-
-
-def latest_experiment(uri: str) -> str:
-    client = connect(uri)
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    runs = client.search_runs(experiments, max_results=1)
-    return runs[0].info.experiment_id if runs else "0"

@@ -5,7 +5,7 @@ import itertools
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +14,27 @@ import pandas as pd
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from rlbench import tracking
-from rlbench.analysis import curves, statistics
-from rlbench.config.trees import flatten, show
 from rlbench.errors import UserError
 from rlbench.store.files import write_text
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry, in_words
-from rlbench.store.tables import ALWAYS_SHOWN, RESULT_ORDER
-from rlbench.tracking import store
+from rlbench.tracking import contents, store
+from rlbench.tracking.contents import NOTE, OWN_NOTE, Series
 
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
 _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
 _FOLDER, _STAMP = "rlbench.folder", "rlbench.logged"
 _EDITION = "rlbench.edition"
-_NUMBERS = (*ALWAYS_SHOWN, *RESULT_ORDER)
-
-Series = dict[str, tuple[Any, Any]]
-"""For each metric, its steps and values."""
+_NOTE_HASH = "rlbench.description"
 
 
 class Writer:
-    def __init__(self, folder: Folder, uri: str, experiment: str) -> None:
+    def __init__(self, folder: Folder, uri: str, settings: Mapping[str, Any]) -> None:
+        """`settings` is the config's `mlflow` section."""
+        self.settings = settings
         self.folder, self.uri, self.client = folder, uri, store.connect(uri)
-        self.experiment = store.experiment_id(self.client, uri, experiment)
+        self.experiment = store.experiment_id(self.client, uri, settings["experiment"])
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
         self.points = max(share, _FEWEST_POINTS)
         self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
@@ -53,7 +50,9 @@ class Writer:
 
     @property
     def main_run(self) -> str:
-        return self._run("all" if self.is_sweep else "0", self.folder.path.name)
+        return self._run(
+            "all" if self.is_sweep else "0", self.settings.get("name") or self.folder.path.name
+        )
 
     def _edition(self, key: str) -> str:
         """It changes when a study grows, or seeds=auto adds to a configuration."""
@@ -68,7 +67,11 @@ class Writer:
         for key, run in list(self.runs.items()):
             if run.data.tags.get(_EDITION, "0.0") != self._edition(key):
                 tags = run.data.tags.items()
-                own = {k: v for k, v in tags if not re.match(r"rlbench\.|mlflow\.(?!note)", k)}
+                own = {
+                    k: v
+                    for k, v in tags
+                    if not re.match(r"rlbench\.(?!description|note)|mlflow\.(?!note)", k)
+                }
                 annotations[run.info.run_name] = own
                 self._drop(key)
         return annotations
@@ -116,14 +119,17 @@ class Writer:
                 return
 
     def _run(self, key: str, name: str, **tags: str) -> str:
-        """`key` is `all`, or a configuration's number and perhaps the word `preview`."""
+        """`key` is `all`, or a configuration's number, perhaps with `preview` or `seed N`."""
         if key not in self.runs:
             tags |= {
                 "rlbench.study": self.folder.manifest["id"],
                 "rlbench.configuration": key,
                 _FOLDER: str(self.folder.path),
                 _EDITION: self._edition(key),
+                "rlbench.kind": contents.kind_of(key),
                 "mlflow.source.name": "rlbench",
+                "mlflow.user": contents.user(),
+                **self.settings.get("tags", {}),
             }
             marks = {} if key == "all" else self.folder.entries[int(key.split()[0])].marks
             name = " ".join([name[:180], *(f"({words})" for words in in_words(marks))])
@@ -146,14 +152,17 @@ class Writer:
     def log(self, entry: Entry, results: pd.DataFrame, is_live: bool) -> None:
         """Brings a configuration's run up to date."""
         key, status = str(entry.number), _status(results, is_live)
-        facts = results[["steps", "train_seconds", "eval_return"]].to_numpy(float, na_value=-1)
-        digest = hashlib.sha256(repr((status, list(results["status"]))).encode() + facts.tobytes())
-        stamp, has_news = digest.hexdigest()[:16], _has_begun(results).any()
+        stamp, has_news = _stamp(results, status), _has_begun(results).any()
         if self.logged.get(key) == (status, stamp) or not (key in self.runs or has_news):
             return
         self._drop_if_retried(key, stamp)
-        run = self._run(key, entry.label, **{"mlflow.parentRunId": self.main_run})
-        self._send(key, entry, self._scores(results) | self._series(results), stamp)
+        run = self._run(key, contents.name(entry), **{"mlflow.parentRunId": self.main_run})
+        self._send(
+            key,
+            contents.params(self.folder, entry),
+            contents.scores(self.folder, results) | self._series(results),
+            stamp,
+        )
         with store.turn(self.uri):
             if status == "RUNNING":
                 self.client.update_run(run, status)
@@ -176,18 +185,21 @@ class Writer:
                 shown = results[is_finished if is_finished.any() else _has_begun(results)]
             if len(shown):
                 self.previews[key] = shown
-                name = f"{entry.label} preview, {len(shown):,} of {len(results):,} seeds".strip()
+                share = f"{len(shown):,} of {len(results):,} seeds"
+                name = f"{contents.name(entry)} preview, {share}".strip()
                 self._run(key, name, **{"mlflow.parentRunId": self.main_run})
-                self._send(key, entry, self._series(results.loc[shown.index]))
+                self._send(
+                    key, contents.params(self.folder, entry), self._series(results.loc[shown.index])
+                )
 
-    def _send(self, key: str, entry: Entry, series: Series, stamp: str = "") -> None:
+    def _send(self, key: str, params: dict[str, str], series: Series, stamp: str = "") -> None:
         """The stamp goes last, and says which results the run now shows."""
         run = self.runs[key].info.run_id
         earlier = run if key in self.used else None
-        metrics, params = self._new_points(series, earlier), self._params(entry, earlier)
+        metrics, new_params = self._new_points(series, earlier), self._new_params(params, earlier)
         self.used.add(key)
         with store.turn(self.uri):
-            pieces = _cut(metrics, 899) or [[]], _cut(params, 100)
+            pieces = _cut(metrics, 899) or [[]], _cut(new_params, 100)
             *first, last = itertools.zip_longest(*pieces, fillvalue=())
             for some in first:
                 self.client.log_batch(run, *some)
@@ -211,41 +223,15 @@ class Writer:
         ):
             self._drop(key)
 
-    def _params(self, entry: Entry, earlier: str | None) -> list[Param]:
+    def _new_params(self, params: dict[str, str], earlier: str | None) -> list[Param]:
         """MLflow can't change a parameter, so an extended budget keeps its first value."""
-        config = self.folder.config(entry.number)
-        for section in ("claims", "reproduce", "launcher"):
-            config.pop(section, None)
-        groups = {group: config[group]["name"] for group in ("env", "algo", "reward")}
-        values = groups | dict(flatten(config)) | entry.swept
         known = self.client.get_run(earlier).data.params if earlier else {}
-        named = {
-            re.sub(r"[^\w .:/-]", "_", key): show(value)[:6000] for key, value in values.items()
-        }
-        return [Param(key, value) for key, value in named.items() if key not in known]
+        return [Param(key, value) for key, value in params.items() if key not in known]
 
     def _series(self, results: pd.DataFrame) -> Series:
-        series = {}
-        found = curves.mean_curves(
-            [(self.folder, results)], self.folder.manifest["axis"], self.points
+        return contents.curves(
+            self.folder, results, self.points, self.settings.get("intervals", False)
         )
-        for name, (x, mean, margin) in found.items():
-            series[name] = x, mean
-            if name not in ("train/epsilon", "eval/length"):
-                series |= {f"{name}_low": (x, mean - margin), f"{name}_high": (x, mean + margin)}
-        return series
-
-    def _scores(self, results: pd.DataFrame) -> Series:
-        if (results["status"] == "stopped").any():
-            return {}
-        end = [results[f"{self.folder.manifest['axis']}s"].fillna(0).max()]
-        if lost := (results["status"] != "finished").sum():
-            return {"lost_trials": (end, [lost])}  # a mean over the survivors would flatter
-        names = [name for name in results if name in _NUMBERS or name.startswith("eval_")]
-        means = {name: results[name].to_numpy(float).mean() for name in names}
-        final = statistics.mean_interval(results["eval_return"].to_numpy(float))
-        scores = {**means, "eval_return_low": final.low, "eval_return_high": final.high}
-        return {name: (end, [x]) for name, x in (scores | {"eval/reward": final.value}).items()}
 
     def _new_points(self, series: Series, earlier: str | None) -> list[Metric]:
         now = int(1000 * time.time())
@@ -260,6 +246,42 @@ class Writer:
             ]
         return metrics
 
+    def _log_seed(self, entry: Entry, row: pd.DataFrame) -> None:
+        seed, status = int(row["seed"].iat[0]), _status(row, is_live=False)
+        key, stamp = f"{entry.number} seed {seed}", _stamp(row, status)
+        if status == "KILLED" or self.logged.get(key) == (status, stamp):
+            return
+        name = f"{contents.name(entry)} seed {seed}".strip()
+        run = self._run(
+            key, name, **{"mlflow.parentRunId": self.runs[str(entry.number)].info.run_id}
+        )
+        params = contents.params(self.folder, entry) | {"seed": str(seed), "seeds": "1"}
+        self._send(key, params, contents.scores(self.folder, row) | self._series(row), stamp)
+        with store.turn(self.uri):
+            self.client.set_terminated(run, status)
+
+    def _sum_up(self) -> None:
+        """The study's own run says what it found. A description that a user has edited stays."""
+        run, wanted = self.main_run, self.settings.get("tags", {})
+        if self.is_sweep:
+            self._send("all", contents.shared_params(self.folder), {})
+        tags = contents.summary(self.folder, self.settings.get("note"))
+        old = self.client.get_run(run).data.tags
+        if (
+            NOTE in old
+            and old.get(_NOTE_HASH) != _hash(old[NOTE])
+            and old.get(OWN_NOTE) == tags.get(OWN_NOTE)
+        ):
+            del tags[NOTE]
+        else:
+            tags[_NOTE_HASH] = _hash(tags[NOTE])
+        tags |= {"mlflow.runName": name} if (name := self.settings.get("name")) else {}
+        with store.turn(self.uri):
+            self.client.log_batch(run, tags=[RunTag(*pair) for pair in tags.items()])
+            for each in self.runs.values():  # they may have been logged before these were given
+                if new := wanted.items() - each.data.tags.items():
+                    self.client.log_batch(each.info.run_id, tags=[RunTag(*pair) for pair in new])
+
     def finish(self) -> None:
         self.folder.forget()
         results, entries = self.folder.results(), self.folder.entries
@@ -269,6 +291,11 @@ class Writer:
             self.log(entry, results.iloc[entry.trials], is_live=False)
         for key in [key for key in self.runs if key.endswith("preview")]:
             self._drop(key)
+        if self.settings.get("per_seed"):
+            trials = ((entry, trial) for entry in entries for trial in entry.trials.tolist())
+            for entry, trial in itertools.islice(trials, _MOST_RUNS):
+                self._log_seed(entry, results.iloc[[trial]])
+        self._sum_up()
         for file in self.folder.artifacts:
             self.client.log_artifact(self.main_run, str(file))
         status = _status(results, is_live=False)
@@ -282,6 +309,16 @@ class Writer:
 def _cut(items: list[Any], most: int) -> list[list[Any]]:
     """One request to MLflow takes 1,000 items, of which 100 may be parameters."""
     return [items[first : first + most] for first in range(0, len(items), most)]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _stamp(results: pd.DataFrame, status: str) -> str:
+    facts = results[["steps", "train_seconds", "eval_return"]].to_numpy(float, na_value=-1)
+    states = repr((status, list(results["status"]))).encode()
+    return hashlib.sha256(states + facts.tobytes()).hexdigest()[:16]
 
 
 def _status(results: pd.DataFrame, is_live: bool) -> str:
