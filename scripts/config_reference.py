@@ -6,12 +6,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "configuration.md"
-ENVS = ("maze", "taxi", "cliff", "frozenlake", "bias", "fruit", "cartpole", "snake", "atari")
-ENVS += ("gym", "own", "mdp")
+ENVS = ("maze", "taxi", "cliff", "windy", "frozenlake", "bias", "fruit", "cartpole", "snake")
+ENVS += ("atari", "gym", "own", "mdp")
 SECTIONS = [
     ("Every study", "config", ""),
     ("Every learner", "algo/shared/learner", "algo."),
     ("Tables", "algo/family/table", "algo."),
+    ("monte_carlo", "algo/monte_carlo", "algo."),
+    ("dyna_q", "algo/dyna_q", "algo."),
     ("Every network", "algo/shared/network", "algo."),
     ("dqn, ddqn and rainbow", "algo/family/replay", "algo."),
     ("pqn", "algo/family/rollout", "algo."),

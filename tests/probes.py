@@ -78,6 +78,14 @@ class Spy(Probe):
         return reward, ended
 
 
+@register(30)
+class SpyInABox(Spy):
+    observation_space = spaces.Box(np.float32([0, -1]), np.float32([np.inf, 1]))
+
+    def look(self):
+        return np.float32([self.state, self.state % 2 - 0.5])
+
+
 @register(5)
 class Tie(Probe):
     action_space = spaces.Discrete(4)

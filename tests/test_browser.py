@@ -80,13 +80,11 @@ def test_rows_are_sorted_picked_filtered_and_grouped(browser, study):
 
     page.select_option("[data-filter='reward.name']", label=NASTY)
     page.select_option("[data-group]", "reward.name")
+    page.select_option("[data-metric]", "train/reward")
     page.locator(".main").scroll_into_view_if_needed()
-    page.mouse.move(
-        *page.locator(".main .js-line").first.evaluate(
-            "line => { const p = line.getPointAtLength(line.getTotalLength() / 2)"
-            ".matrixTransform(line.getScreenCTM()); return [p.x, p.y] }"
-        )
-    )
+    middle = """line => { const p = line.getPointAtLength(line.getTotalLength() / 2)
+        .matrixTransform(line.getScreenCTM()); return [p.x, p.y] }"""
+    page.mouse.move(*page.locator(".main .js-line").last.evaluate(middle))
     assert NASTY in page.locator(".main .hovertext").text_content()
     assert not trouble and not page.locator("body img, svg a").count()
 

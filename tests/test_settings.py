@@ -34,6 +34,12 @@ CONTEXTS = {  # and the sections to walk in each
     "env=maze budget.episodes=20": "env",
     "env=maze env.size=9 env.holes=1 env.bonuses=1 env.loops=0.5 budget.episodes=20": "env",
     "env=maze env.file=maze.txt budget.episodes=20": "env",
+    "env=windy budget.episodes=10 algo.trace=0.5 algo.exploration=softmax": (
+        "env algo.traces algo.cut algo.temperature"
+    ),
+    "env=cliff algo=dyna_q budget.episodes=9 algo.exploration=ucb": "algo.planning_steps algo.ucb",
+    "env=cliff algo=monte_carlo budget.episodes=9": "algo.first_visit",
+    "env=mountaincar algo=sarsa budget.steps=500 eval.episodes=1": "algo.tiles",
     "env=bias budget.episodes=50": "env",
     "env=taxi algo=value_iteration": LEARNING,
     "env=snake algo=greedy eval.episodes=5": LEARNING,
@@ -87,6 +93,10 @@ OTHERS = {  # where there is no obvious other value, or where a limit must be on
     "stop_at_return": [-1e6],
     "every": [2, None],
     "keep": ["best"],
+    "exploration": ["softmax"],
+    "traces": ["accumulating"],
+    "bounds": [[[0, 1], None]],
+    "max_rows": [50],
     "eval.margin": [123],
     "threshold": [-12345],
     "metric": ["interim_return"],

@@ -1,6 +1,6 @@
 # A maze: built in, generated (env.size) or read from a file (env.file)
 name: maze
-layout: classic  # classic, rooms, bonus or holes
+layout: classic  # classic, rooms, bonus, holes, or dyna from Sutton and Barto's example 8.1
 size: null  # generate a maze with this side, in place of the layout
 seed: 0  # the generator's seed; every trial gets the same maze
 loops: 0.0  # the share of a generated maze's inner walls to remove

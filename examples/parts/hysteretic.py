@@ -10,7 +10,6 @@ from rlbench.core.jit import Array, compiled, compiled_if_possible, part
 from rlbench.core.latest import Latest
 from rlbench.core.loop import Memory, QFunction
 from rlbench.core.state import Batch, Block, State, my_trials
-from rlbench.q.table import Table
 from rlbench.sections import Share, Varying
 
 
@@ -19,7 +18,7 @@ class Hysteretic(Tabular):
     caution: Varying[Share]
 
     def parts(self, setup: Setup) -> tuple[Memory, QFunction]:
-        latest, q = Latest.of(setup.envs), Table(self.first_tables(setup))
+        latest, q = Latest.of(setup.envs), self.table(setup)
         cautions = np.array([spec.config.algo.caution for spec in setup.specs])
         return Weighted(latest, *latest, q.table, cautions), q
 

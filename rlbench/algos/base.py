@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-import numpy as np
-
-from rlbench.algos.schedules import Decay, Schedule
+from rlbench.algos.schedules import Decay, Schedule, Temperature
+from rlbench.core.exploration import Explorer, Softmax
 from rlbench.core.loop import Memory, QFunction
 from rlbench.core.rules import HOOKED, PER_HEAD, RULES
 from rlbench.core.state import NEVER, EnvBatch
@@ -82,7 +81,7 @@ class Algo(Section):
     @classmethod
     def q_from(cls, weights: Sequence[Weights], layout: Layout) -> QFunction:
         """A Q-function that acts on each trial's exported weights."""
-        return Table(np.stack([each["table"] for each in weights]))
+        return Table.of(list(weights))
 
 
 class NonLearner(Algo):
@@ -107,9 +106,28 @@ class Learner(Algo):
     alpha: Varying[Positive]
     alpha_schedule: Varying[Decay]
     epsilon: Varying[Schedule]
+    exploration: Literal["epsilon", "softmax"] = "epsilon"
+    temperature: Varying[Temperature] = Temperature(
+        kind="constant", start=1, end=1, duration=1, decay=None, unit="steps"
+    )
 
     def parts(self, setup: Setup) -> tuple[Memory, QFunction]:
         raise NotImplementedError
+
+    def explorer(self, setup: Setup) -> Explorer | None:
+        spec = setup.specs[0]
+        return (
+            Softmax(1 / spec.heads if spec.net else 1.0) if self.exploration == "softmax" else None
+        )
+
+    def exploring(self) -> tuple[float, ...]:
+        """The schedule of ε, or of the temperature."""
+        schedule = self.temperature if self.exploration == "softmax" else self.epsilon
+        return schedule.as_record(schedule.start)
+
+    def schedules(self) -> dict[str, Any]:
+        alpha = self.alpha_schedule.as_record(1.0, self.alpha)
+        return {"alpha_schedule": alpha, "epsilon_schedule": self.exploring()}
 
     @property
     def copies(self) -> int:
@@ -132,8 +150,7 @@ class Learner(Algo):
         return {
             "gamma": self.gamma,
             "rule": PER_HEAD if is_plain_max else rule,  # the same value, with no argmax first
-            "alpha_schedule": self.alpha_schedule.as_record(1.0, self.alpha),
-            "epsilon_schedule": self.epsilon.as_record(self.epsilon.start),
+            **self.schedules(),
             "train_every": first,
             "next_update": first,
             "gradient_steps": 1,
@@ -142,5 +159,9 @@ class Learner(Algo):
 
     def idle(self, config: "Config") -> Iterator[Idle]:
         yield from super().idle(config)
-        yield from self.epsilon.idle("algo.epsilon")
+        for name, kind in (("epsilon", "epsilon"), ("temperature", "softmax")):
+            if self.exploration == kind:
+                yield from getattr(self, name).idle(f"algo.{name}")
+            else:
+                yield Idle(f"algo.{name}", f"algo.exploration isn't {kind}", "algo.exploration")
         yield from self.alpha_schedule.idle("algo.alpha_schedule")

@@ -58,3 +58,8 @@ class Schedule(Decay):
         if self.kind == "exponential" and self.start < self.end:
             raise ValueError("an exponential schedule can't start below its end; lower its end")
         return self
+
+
+class Temperature(Schedule):
+    start: Positive
+    end: Positive

@@ -1,61 +1,172 @@
-"""One-step learning in a table: Q-learning, SARSA, Expected SARSA and Double Q-learning."""
+"""Learning in a table, and its temporal-difference learners: Q-learning, SARSA and their kin."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple, cast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from rlbench.algos.base import Layout, Learner, Setup
-from rlbench.core.jit import Array, Extent, compiled, part, size
+from rlbench.algos.base import Footprint, Layout, Learner, Setup
+from rlbench.algos.tiling import Tiling
+from rlbench.algos.traces import Traces
+from rlbench.core.exploration import Explorer, UpperBound
 from rlbench.core.latest import Latest
 from rlbench.core.loop import Memory, QFunction
-from rlbench.core.random import below
-from rlbench.core.state import ACTING, ONLINE, Batch, Block, Shape, State, my_trials
+from rlbench.core.window import STEP, Window
 from rlbench.envs.spaces import Encoding, state_count
 from rlbench.envs.task import Task
 from rlbench.errors import UserError
-from rlbench.q.table import Table, learn_from_batch
-from rlbench.sections import Number, Rate, Varying
+from rlbench.q.table import Table
+from rlbench.q.twin_tables import TwinTables
+from rlbench.sections import Count, Idle, Number, Rate, Share, Varying
 
 if TYPE_CHECKING:
     from rlbench.config.schema import Config
     from rlbench.trial.spec import TrialSpec
 
 MAX_TABLE_ENTRIES = 2**28
+AVERAGING = "1/N"
 
 
 class Tabular(Learner):
     """What every learner with a table has."""
 
     usual_option = "q_learning"
+    looks_back: ClassVar[bool] = False  # whether it takes `n_step` and `trace`
 
-    alpha: Varying[Rate]
+    alpha: Varying[Rate | Literal["1/N"]]  # type: ignore[assignment]
     initial_value: Varying[Number | Literal["optimistic"]]
+    exploration: Literal["epsilon", "softmax", "ucb"] = "epsilon"  # type: ignore[assignment]
+    ucb: Varying[Annotated[Number, Field(ge=0)]] = 1.0
+    n_step: Count = 1
+    trace: Varying[Share] = 0.0
+    traces: Varying[Literal["replacing", "accumulating"]] = "replacing"
+    cut: Varying[bool] = True
+    tiles: Tiling = Tiling()
 
     def layout(self, config: "Config", task: Task) -> Layout:
-        check_table_fits(config, task, state_count(task.observations))
+        states = state_count(task.observations)
+        encoding = Encoding(task.observations, states is not None, is_tiled=states is None)
+        check_table_fits(config, task, states or self.tiles.rows(encoding))
         if self.initial_value == "optimistic" and not task.prizes:
             raise UserError("algo.initial_value=optimistic is known only for mazes. Give a number.")
-        return Layout(Encoding(task.observations, tabular=True))
+        if self.exploration == "ucb" and encoding.is_tiled:
+            raise UserError(
+                f"algo.exploration=ucb needs discrete states, and {config.env.setting} has none."
+            )
+        return Layout(encoding)
 
-    def first_tables(self, setup: Setup) -> Array:
-        """Indexed [trial, state, action]."""
+    def _rows(self, spec: "TrialSpec") -> int:
+        return self.tiles.rows(spec.encoding) if spec.encoding.is_tiled else spec.encoding.shape[0]
+
+    def _tilings(self, spec: "TrialSpec") -> int:
+        return self.tiles.tilings if spec.encoding.is_tiled else 1
+
+    def table(self, setup: Setup) -> Table:
         spec = setup.specs[0]
-        tables = np.empty((len(setup.specs), *spec.encoding.shape, spec.actions))
-        tables[...] = np.array([_initial_value(each) for each in setup.specs])[:, None, None]
-        return tables
+        tables = np.empty((len(setup.specs), self._rows(spec), spec.actions))
+        firsts = np.array([_initial_value(each) for each in setup.specs]) / self._tilings(spec)
+        tables[...] = firsts[:, None, None]
+        tiles = self.tiles.tiles(spec.encoding) if spec.encoding.is_tiled else None
+        return Table(tables, tiles, np.zeros_like(tables) if self.alpha == AVERAGING else None)
 
+    def q_function(self, setup: Setup) -> QFunction:
+        return TwinTables.of(self.table(setup)) if self.rule == "double" else self.table(setup)
 
-class OneStep(Tabular):
-    family: Literal["table"]
+    def explorer(self, setup: Setup) -> Explorer | None:
+        if self.exploration != "ucb":
+            return super().explorer(setup)
+        spec = setup.specs[0]
+        return UpperBound(np.zeros((len(setup.specs), self._rows(spec), spec.actions)))
 
-    def parts(self, setup: Setup) -> tuple[Memory, QFunction]:
-        memory, tables = Latest.of(setup.envs), self.first_tables(setup)
-        if self.rule != "double":
-            return memory, Table(tables)
-        return memory, TwinTables(np.stack([tables] * 2, axis=1), np.zeros(len(tables), np.int64))
+    def schedules(self) -> dict[str, Any]:
+        steady = self.alpha_schedule.model_copy(update={"kind": "constant"})
+        return {
+            "alpha_schedule": steady.as_record(1.0)
+            if self.alpha == AVERAGING
+            else self.alpha_schedule.as_record(1.0, float(self.alpha)),
+            "epsilon_schedule": steady.as_record(self.ucb)
+            if self.exploration == "ucb"
+            else self.exploring(),
+        }
 
     def shapes(self) -> tuple[object, ...]:
-        return *super().shapes(), self.rule == "double"
+        return *super().shapes(), self.rule == "double", self.alpha == AVERAGING
+
+    def footprint(self, spec: "TrialSpec") -> Footprint:
+        return Footprint(32 * self._rows(spec) * spec.actions * (1 + (self.alpha == AVERAGING)))
+
+    def step_seconds(self, spec: "TrialSpec") -> float:
+        return super().step_seconds(spec) * self._tilings(spec)
+
+    def idle(self, config: "Config") -> Iterator[Idle]:
+        yield from super().idle(config)
+        if self.alpha == AVERAGING:
+            yield Idle("algo.alpha_schedule", "algo.alpha is 1/N", "algo.alpha")
+        if self.exploration != "ucb":
+            yield Idle("algo.ucb", "algo.exploration isn't ucb", "algo.exploration")
+        if not self.looks_back:
+            keys = "algo.n_step algo.trace algo.traces algo.cut"
+            yield Idle(keys, f"algo={self.name} has no n-step or λ version")
+
+    def idle_in(self, spec: "TrialSpec") -> Iterator[Idle]:
+        if not spec.encoding.is_tiled:
+            yield Idle("algo.tiles", "these states are discrete, so each has its own row")
+
+
+class TemporalDifference(Tabular):
+    looks_back = True
+
+    family: Literal["table"]
+
+    @model_validator(mode="after")
+    def _looks_back_one_way(self) -> Self:
+        if self.trace and self.n_step > 1:
+            raise ValueError("a table takes algo.n_step or algo.trace, but not both")
+        if self.trace and self.rule == "double":
+            raise ValueError("Double Q-learning has no traces; use algo.n_step")
+        return self
+
+    @property
+    def _is_greedy(self) -> bool:
+        return self.rule in ("max", "double")
+
+    def parts(self, setup: Setup) -> tuple[Memory, QFunction]:
+        spec, each = setup.specs[0], [cast(Self, spec.config.algo) for spec in setup.specs]
+        cuts, longest = np.array([a.cut and a._is_greedy for a in each]), spec.task.max_steps
+        if self.trace:
+            q, replaces = self.table(setup), np.array([a.traces == "replacing" for a in each])
+            traces = Traces.of(setup.envs, q, longest * self._tilings(spec), replaces, cuts)
+            return cast(Memory, traces), q
+        if self.n_step > 1:
+            return Window.of(setup.envs, min(self.n_step, longest), cuts), self.q_function(setup)
+        return Latest.of(setup.envs), self.q_function(setup)
+
+    def shapes(self) -> tuple[object, ...]:
+        return *super().shapes(), self.trace > 0
+
+    def footprint(self, spec: "TrialSpec") -> Footprint:
+        window = window_bytes(spec, min(self.n_step, spec.task.max_steps))
+        return Footprint(super().footprint(spec).host + window)
+
+    def step_seconds(self, spec: "TrialSpec") -> float:
+        return super().step_seconds(spec) * (3 if self.trace else 1)
+
+    def record_fields(self, spec: "TrialSpec") -> dict[str, Any]:
+        return super().record_fields(spec) | {"trace": self.trace}
+
+    def idle(self, config: "Config") -> Iterator[Idle]:
+        yield from super().idle(config)
+        if not self.trace:
+            yield Idle("algo.traces", "algo.trace is 0", "algo.trace")
+        if not self._is_greedy:
+            yield Idle("algo.cut", "it is for the rules max and double", "algo.rule")
+        elif not self.trace and self.n_step == 1:
+            yield Idle("algo.cut", "algo.trace is 0 and algo.n_step is 1", "algo.trace algo.n_step")
+
+
+def window_bytes(spec: "TrialSpec", length: int) -> int:
+    return length * (STEP.itemsize + spec.encoding.bytes)
 
 
 def _initial_value(spec: "TrialSpec") -> float:
@@ -73,44 +184,3 @@ def check_table_fits(config: "Config", task: Task, rows: int | None) -> None:
             f"algo={config.algo.name} keeps a table, and {config.env.setting} has {problem}. "
             "Use algo=dqn."
         )
-
-
-@part
-class TwinTables(NamedTuple):
-    """Double Q-learning's tables. A coin decides which is the online one for each update."""
-
-    tables: Array  # [trial, 2, state, action]
-    online: Array  # [trial]
-
-    @compiled
-    def values(
-        self, shape: Shape, observations: Array, count: Extent, role: int, out: Array
-    ) -> None:
-        for t in my_trials(shape):
-            chosen = self.online[t] if role == ONLINE else 1 - self.online[t]
-            for i in range(size(count)):
-                state = observations[t, i, 0]
-                for action in range(size(shape.actions)):
-                    value = self.tables[t, chosen, state, action]
-                    if role <= ACTING:
-                        value = (value + self.tables[t, 1 - chosen, state, action]) / 2
-                    out[t, i, action, 0] = value
-
-    @compiled
-    def fit(self, block: Block, observations: Array, batch: Batch) -> None:
-        for t in my_trials(block.envs.shape):
-            if block.trials[t].learning:
-                learn_from_batch(
-                    block.trials[t], self.tables[t, self.online[t]], observations, batch, t
-                )
-                self.online[t] = below(block.trials[t], 2)
-
-    @compiled
-    def sync(self, block: Block) -> None:
-        pass
-
-    def export(self, places: Array) -> dict[str, Array]:
-        return {"table": self.tables[places].mean(axis=1)}
-
-    def state(self) -> State:
-        return {"tables": self.tables, "online": self.online}

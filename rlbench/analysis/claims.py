@@ -34,6 +34,12 @@ def _detour_rate(curve: Columns) -> float:
     return (curve["episode_steps"] > 1).mean() if _is_whole(curve) else np.nan
 
 
+def _settling_episode(curve: Columns) -> float:
+    lengths = curve["episode_steps"]
+    usual = np.median(lengths[len(lengths) * 4 // 5 :])
+    return (lengths <= 1.5 * usual).argmax() + 1 if _is_whole(curve) else np.nan
+
+
 def _is_whole(curve: Columns) -> bool:
     """A bin's mean says nothing of single episodes."""
     return bool((curve["count"] == 1).all())
@@ -51,6 +57,8 @@ FROM_CURVES: dict[str, Callable[[Columns], float]] = {
     "loss_swing": _loss_swing,
     # The share of training episodes that took more than one step.
     "detour_rate": _detour_rate,
+    # The first training episode that is at most half as long again as a usual late one.
+    "settling_episode": _settling_episode,
 }
 
 
@@ -58,6 +66,8 @@ _QUANTITIES = MEASURES | {
     "late_train_return": "mean return in the last fifth of training",
     "loss_swing": "change in the log loss from one episode to the next",
     "detour_rate": "share of training episodes that take more than one step",
+    "settling_episode": "first training episode that is nearly as short as the late ones",
+    "optimal_return": "best possible return",
     "eval_length": "length of a final episode",
     "eval_longest": "length of the longest final episode",
     "eval_truncated": "share of final episodes that reach the time limit",

@@ -12,7 +12,7 @@ from rlbench.errors import UserError
 from rlbench.sections import Section
 
 LIMITS = ("steps", "episodes", "seconds")
-SCHEDULES = ("algo.epsilon", "algo.alpha_schedule", "algo.priority.correction")
+SCHEDULES = ("algo.epsilon", "algo.alpha_schedule", "algo.priority.correction", "algo.temperature")
 
 Values = Mapping[str, Any]
 """By full key."""

@@ -46,7 +46,9 @@ def run(
     trains = evaluator.purpose == Purpose.VALIDATION.value
     points = size(block.envs.shape.trials) * (1 + evaluator.scores[0]["info_count"])
     for first in range(0, len(block.trials), size(block.envs.shape.trials)):
-        mine = Block(block.trials, turn_to(block.envs, first), block.episodes, block.hooks)
+        mine = Block(
+            block.trials, turn_to(block.envs, first), block.episodes, block.hooks, block.explorer
+        )
         shape = mine.envs.shape
         if trains and _start(mine):
             env.reset(mine.envs)

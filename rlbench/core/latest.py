@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rlbench.core.jit import Array, Record, compiled, compiled_if_possible, part, size
 from rlbench.core.loop import QFunction, fit
-from rlbench.core.rules import SARSA, is_terminal
+from rlbench.core.rules import SARSA, greedy, is_terminal
 from rlbench.core.state import Batch, Block, EnvBatch, State, my_trials, new_batch
 
 
@@ -12,6 +12,13 @@ from rlbench.core.state import Batch, Block, EnvBatch, State, my_trials, new_bat
 def describe(sample: Record, timestep: Record, gamma: float) -> None:
     sample.action, sample.reward = timestep.action, timestep.shaped
     sample.discount = 0.0 if is_terminal(timestep.ending) else gamma
+
+
+@compiled
+def has_explored(envs: EnvBatch, t: int) -> bool:
+    """Whether the action just played was worth less than the best, when it was chosen."""
+    values = envs.values[t, 0]
+    return values[envs.timesteps[t, 0].action, 0] < values[greedy(envs.shape, values), 0]
 
 
 @part

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlbench.core import hooks
 from rlbench.core.curves import log_episode
+from rlbench.core.exploration import action_ahead, choose, note, value_ahead
 from rlbench.core.jit import (
     Array,
     Extent,
@@ -21,11 +22,8 @@ from rlbench.core.rules import (
     DOUBLE,
     HOOKED,
     SARSA,
-    epsilon_greedy,
     is_over,
     is_terminal,
-    next_action,
-    next_value,
     scheduled,
     shape_reward,
 )
@@ -198,12 +196,14 @@ def _choose_actions(block: Block) -> bool:
             timestep.active = trial.running
             if not timestep.active:
                 continue
+            seen = envs.observations[t, e]
             if timestep.promised >= 0:
                 timestep.action, timestep.promised = timestep.promised, -1
             else:
-                timestep.action = epsilon_greedy(
-                    envs.shape, envs.values[t, e], trial.epsilon, trial
+                timestep.action = choose(
+                    block.explorer, envs.shape, envs.values[t, e], trial, t, seen
                 )
+            note(block.explorer, t, seen, timestep.action)
     return anyone(envs.shape.team, any_running)
 
 
@@ -267,15 +267,17 @@ def _build_targets(block: Block, batch: Batch) -> None:
         trial = block.trials[t]
         if not trial.learning:
             continue
-        rule, epsilon = trial.rule, trial.epsilon
+        rule, epsilon, after = trial.rule, trial.epsilon, block.envs.next_observations[t, 0]
         for i in share_unless(rule == SARSA, shape.team, size(batch.size)):  # it draws actions
             sample, target = batch.samples[t, i], batch.next_values[t, i]
-            sample.next_action = action = next_action(
-                shape, trial, batch.next_online_values[t, i], target
+            sample.next_action = action = action_ahead(
+                block.explorer, shape, trial, batch.next_online_values[t, i], target, t, after
             )
             reward, discount = sample.reward, sample.discount  # as locals, so that this vectorises
             for head in range(size(shape.heads)):
-                future = next_value(shape, rule, epsilon, target, action, head)
+                future = value_ahead(
+                    block.explorer, shape, trial, rule, epsilon, target, action, head
+                )
                 batch.td_targets[t, i, head] = reward + discount * future
         _hooked_targets(block.hooks, shape, batch, epsilon, t)
     meet(shape.team)

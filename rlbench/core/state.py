@@ -204,6 +204,7 @@ class Block(NamedTuple):
     envs: EnvBatch
     episodes: Log
     hooks: Array | None = None  # None leaves their calls out of the machine code
+    explorer: Any = None  # see exploration.py
 
 
 class Batch(NamedTuple):

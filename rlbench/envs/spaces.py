@@ -30,10 +30,15 @@ class Encoding:
     by_head: bool = False  # each entry of a MultiDiscrete space is a state, for a head of its own
     is_exact: bool = False  # its floats have 64 bits, so that decoding loses nothing
     actions: int = 0  # in the mask that follows the features, if there is one
+    is_tiled: bool = False  # whether a table takes its features through tile coding
 
     @cached_property
     def is_index(self) -> bool:
         return self.tabular or isinstance(self.space, spaces.Discrete)
+
+    @property
+    def has_a_table(self) -> bool:
+        return self.tabular or self.is_tiled
 
     @cached_property
     def is_image(self) -> bool:

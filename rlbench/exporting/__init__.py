@@ -17,6 +17,8 @@ def write(policy: Policy, path: Path) -> None:
     kind = path.suffix.lower()
     if kind not in (".onnx", ".csv"):
         raise UserError(f"{path}: an exported policy's name ends in .onnx or .csv.")
+    if policy.encoding.is_tiled:
+        raise UserError("A tile-coded policy can't be exported. `rlbench.load` plays it.")
     is_learned = policy.net or (policy.encoding.tabular and "table" in policy.weights)
     if not is_learned or "random" in policy.weights:
         raise UserError("Only a table or a network can be exported. Choose another with --trial.")

@@ -27,6 +27,7 @@ _MOST_CELLS = 400  # along a side of a floor plan that is drawn whole
 _SIDE = 40  # of a map over continuous features
 _MARKS = {START: "S", GOAL: "G", HOLE: "H", BONUS: "$"}
 _ARROWS = {(-1, 0): "↑", (0, 1): "→", (1, 0): "↓", (0, -1): "←"}
+_ARROWS |= {(-1, 1): "↗", (1, 1): "↘", (1, -1): "↙", (-1, -1): "↖"}
 _NAMES = {  # of the features, and of the actions
     "MountainCar-v0": (("position", "velocity"), ("push left", "coast", "push right")),
     "Blackjack-v1": (("player's total", "dealer's card (1 is an ace)"), ("stick", "hit")),

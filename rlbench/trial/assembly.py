@@ -45,14 +45,17 @@ class Assembly:
         env = spec.task.make(envs, Use(spec.encoding, False, place.spare_threads))
         cleanup.callback(env.close)
         setup = Setup([t.spec for t in trials], [t.seed for t in trials], envs, env, *place[:3])
-        memory, q = cast(Learner, spec.config.algo).parts(setup)
+        algo = cast(Learner, spec.config.algo)
+        memory, q = algo.parts(setup)
         together = size(envs.shape.trials)
         at_once = spec.copies, 1 + len(spec.task.infos)
         episodes, evaluations = (History(together * n, spec.loops_on_gpu) for n in at_once)
         self.past = Past(episodes, evaluations, {}, np.zeros(count, bool))
         self._hooks = [each.hooks() for each, _ in runs]  # their addresses are good while they live
         addresses = own_code.addresses(self._hooks, [len(run) for _, run in runs])
-        self.parts = Parts(Block(records, envs, episodes.log, addresses), env, memory, q)
+        self.parts = Parts(
+            Block(records, envs, episodes.log, addresses, algo.explorer(setup)), env, memory, q
+        )
 
     def _evaluator(self, purpose: Purpose) -> Any:
         made = evaluator_for(self.spec, len(self.records), purpose, self._place.spare_threads)

@@ -41,6 +41,7 @@ def _state(parts: Parts, past: Past) -> State:
         "restarted": past.restarted,
         **_prefixed("q/", parts.q.state()),
         **_prefixed("memory/", parts.memory.state()),
+        **_prefixed("explorer/", parts.block.explorer.state() if parts.block.explorer else {}),
     }
 
 

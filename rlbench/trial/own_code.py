@@ -43,7 +43,7 @@ def make_hooks(config: Config, encoding: Encoding, actions: int, heads: int) -> 
     if rule:
         function = load_function("algo.rule", rule, _RULE)
         made["algo.rule"] = hooks.rule_hook(
-            function, np.dtype(value_type(encoding.tabular)), actions, heads
+            function, np.dtype(value_type(encoding.has_a_table)), actions, heads
         )
     return made
 

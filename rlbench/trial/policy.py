@@ -74,6 +74,7 @@ class Policy:
             described["tabular"],
             described["rescale"],
             described["by_head"],
+            is_tiled="tilings" in self.weights,
         )
         backend = "torch" if net and not net.can_be_compiled else "compiled"
         self.layout = Layout(self.encoding, described["heads"], net, backend)

@@ -216,4 +216,4 @@ def make_env_batch(
     inputs = fixed(features) if features <= 8 and unrolls else extent(features)
     shape = Shape(extent(together), copies, inputs, choices, extent(layout.heads))
     shape = shape._replace(masked=bool(encoding.actions) or None)
-    return new_env_batch(shape, trials, encoding.dtype, encoding.tabular)
+    return new_env_batch(shape, trials, encoding.dtype, encoding.has_a_table)

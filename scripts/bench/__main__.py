@@ -15,7 +15,9 @@ parser.add_argument("--rounds", type=int, default=3, help="of each comparison wi
 parser.add_argument("--avx2", action="store_true", help="keeps the peers table from AVX-512")
 parser.add_argument("--only", default="", help="just the rows whose names hold this")
 parser.add_argument(
-    "tables", nargs="*", help="peers, solving, features, own, commands, api, scaling or large"
+    "tables",
+    nargs="*",
+    help="peers, solving, textbook, features, own, commands, api, scaling or large",
 )
 options = parser.parse_args()
 if options.avx2:
@@ -24,6 +26,7 @@ if options.avx2:
 tables = {
     "peers": partial(beside_peers.throughput, options.peers, options.rounds),
     "solving": partial(beside_peers.solving, options.peers),
+    "textbook": partial(beside_peers.textbook, options.peers, options.rounds),
     "features": features.table,
     "own": partial(own_problems.measure, options.rounds),
     "commands": whole_process.commands,
@@ -32,7 +35,7 @@ tables = {
     "large": whole_process.large,
 }
 for name in options.tables or tables:
-    if name in ("peers", "solving") and not options.peers:
+    if name in ("peers", "solving", "textbook") and not options.peers:
         print(f"SKIPPED the {name} table, which needs --peers.")
     else:
         tables[name](options.only)

@@ -12,7 +12,7 @@ import pandas as pd
 from measuring import BARE, CORES, RLBENCH, header, pinned, row, steps_a_second
 
 PEERS = Path(__file__).parent.parent / "peers"
-NAMES = {"jax": "JAX", "rejax": "rejax", "sb3": "Stable-Baselines3"}
+NAMES = {"jax": "JAX", "rejax": "rejax", "sb3": "Stable-Baselines3", "mushroom": "MushroomRL"}
 REPLAY = (
     "algo=dqn algo.n_step=1 algo.buffer_size=10000 algo.target_sync=500 "
     "algo.alpha_schedule.kind=constant"
@@ -88,6 +88,42 @@ WORKLOADS = {
     "MsPacman DQN, the Nature network": (NATURE, "sb3_dqn.py mspacman"),
     "MsPacman DQN, in bfloat16": (f"{NATURE} algo.mixed_precision=true", "sb3_dqn.py mspacman"),
 }
+
+BOOK = "algo.gamma=0.99 algo.alpha=0.2 algo.initial_value=0"
+TENTH = "algo.epsilon.kind=constant algo.epsilon.start=0.1"
+SOFT = "algo.exploration=softmax algo.temperature.kind=constant algo.temperature.start=1"
+ON_TAXI, ON_HILL = (
+    f"env=taxi {BOOK} {TENTH}",
+    f"env=mountaincar algo=sarsa {BOOK} {TENTH} algo.tiles.tilings=8 algo.tiles.bins=8",
+)
+TEXTBOOK = {  # ours, and MushroomRL's same learner if it has one
+    "Q-learning": (ON_TAXI, "QLearning"),
+    "Q(λ), 0.9": (f"{ON_TAXI} algo.trace=0.9", "QLambda --trace 0.9"),
+    "SARSA(λ), 0.9": (f"{ON_TAXI} algo=sarsa algo.trace=0.9", "SARSALambda --trace 0.9"),
+    "Softmax": (f"env=taxi {BOOK} {SOFT}", "QLearning --softmax"),
+    "Steps of 1/N": (f"{ON_TAXI} algo.alpha=1/N", "QLearning --averaging"),
+    "Tile-coded SARSA, MountainCar": (ON_HILL, "SARSALambdaContinuous --trace 0 --steps 20000"),
+    "The same with λ 0.9": (
+        f"{ON_HILL} algo.trace=0.9",
+        "SARSALambdaContinuous --trace 0.9 --steps 20000",
+    ),
+    "4-step SARSA": (f"{ON_TAXI} algo=sarsa algo.n_step=4", None),
+    "Monte Carlo": (f"{ON_TAXI} algo=monte_carlo", None),
+    "Dyna-Q, 5 planning steps": (f"{ON_TAXI} algo=dyna_q", None),
+    "UCB": (f"env=taxi {BOOK} algo.exploration=ucb", None),
+}
+
+
+def textbook(python: str, rounds: int, only: str) -> None:
+    """Each side learns from scratch, and ours has enough seeds to be timed."""
+    header("Learner", "rlbench", "Peer", "Ratio", "")
+    for name, (line, peer) in TEXTBOOK.items():
+        steps = 20_000 if "mountaincar" in line else 100_000
+        ours = partial(our_speed, f"{line} budget.steps={steps} seeds={5_000_000 // steps}")
+        if only in name and peer:
+            taking_turns(name, ours, [f"mushroom_td.py {peer}"], python, rounds)
+        elif only in name:
+            row(name, f"{statistics.median(ours() for _ in range(rounds)):,.0f}", "none", "", "")
 
 
 def our_speed(overrides: str) -> float:
