@@ -98,6 +98,9 @@ def log(folder: PathLike, overrides: Sequence[str] = ()) -> str:
         mlflow = revision.stored_configuration(
             opened, 0, changes | {"mlflow.enabled": True}
         ).config.mlflow
+        if revision.labels_in(changes):
+            with opened.lock():
+                revision.keep_labels(opened, changes)
         uri = store_uri(mlflow, opened)
         assert tracker is not None and uri is not None
         tracker.begin(opened.path, uri, mlflow)

@@ -353,7 +353,9 @@ def _table(options: argparse.Namespace) -> None:
     from rlbench.report.typesetting import markdown
 
     found = api.table(options.folder, options.out, **_choices(options))
-    print(options.out or markdown(found, "† Clearly worse than the first."))
+    print(
+        options.out or markdown(found, "† Clearly worse than the first." * ("†" in found.to_csv()))
+    )
 
 
 def _log(options: argparse.Namespace) -> None:

@@ -84,7 +84,7 @@ def test_rows_are_sorted_picked_filtered_and_grouped(browser, study):
     page.locator(".main").scroll_into_view_if_needed()
     middle = """line => { const p = line.getPointAtLength(line.getTotalLength() / 2)
         .matrixTransform(line.getScreenCTM()); return [p.x, p.y] }"""
-    page.mouse.move(*page.locator(".main .js-line").last.evaluate(middle))
+    page.mouse.move(*page.locator(".main .scatterlayer .js-line").last.evaluate(middle))
     assert NASTY in page.locator(".main .hovertext").text_content()
     assert not trouble and not page.locator("body img, svg a").count()
 

@@ -20,6 +20,7 @@ from rlbench.store.folder import Folder
 from rlbench.trial import training
 
 CLIFF = "env=cliff budget.episodes=40"
+ZIP = "sweep.zip=[algo.alpha,algo.gamma]"
 NETWORK = "env=cartpole budget.steps=3000 algo.hidden=[8] algo.batch_size=8 eval.episodes=4"
 
 
@@ -51,6 +52,11 @@ def assert_as_whole(grown, whole):
             "algo.alpha=0.1,0.5,0.3 algo.gamma=0.9,1",
         ),
         ("algo.gamma=0.9 seeds=2", "algo.gamma=0.5,0.7", "algo.gamma=0.9,0.5,0.7 seeds=2"),
+        (
+            f"algo.alpha=0.1,0.5 algo.gamma=0.9,1 {ZIP}",
+            "algo.alpha=0.1,0.7 algo.gamma=0.8,1",
+            f"algo.alpha=0.1,0.5,0.1,0.7 algo.gamma=0.9,1,0.8,1 {ZIP}",
+        ),
         ("seeds=2", "algo=sarsa,q_learning", "algo=sarsa,q_learning seeds=2"),
         ("seeds=2", "env=cliff,taxi", "env=cliff,taxi seeds=2"),
         ("seed=1,10 seeds=2", "seeds=4", "seed=1,10 seeds=4"),
@@ -127,7 +133,7 @@ def test_a_kill_at_any_moment_of_renumbering_loses_nothing(train, monkeypatch):
         assert Path(copy, "curves", "notes.txt").read_text() == "mine"
         Path(copy, "curves", "notes.txt").unlink()
         if moment % 6 == 0:
-            assert_same_study(resume(copy, "seeds=3"), whole)
+            assert_same_study(resume(copy), whole)
     assert moment > 20
 
 
@@ -138,6 +144,18 @@ def test_new_values_take_the_defaults_that_the_study_had(train):
     assert_as_whole(
         resume(small, "algo.alpha=0.3"), train(CLIFF, "algo.alpha=0.1,0.5,0.3 algo.gamma=0.77")
     )
+
+
+def test_a_file_is_known_by_its_given_name_and_need_not_last(train):
+    Path("a.txt").write_text("S..G\n"), Path("b.txt").write_text("S.G\n")
+    line = "env=maze budget.episodes=5"
+    whole, study = (
+        train(line, "env.file=a.txt,b.txt algo.alpha=1,0.5"),
+        train(line, "env.file=a.txt"),
+    )
+    resume(study, "env.file=a.txt,b.txt")
+    Path("a.txt").unlink()
+    assert_same_study(resume(study, "algo.alpha=1,0.5"), whole)
 
 
 def test_the_other_budgets_grow_too(train):
@@ -158,6 +176,8 @@ def test_the_other_budgets_grow_too(train):
         ("reward.bonus_step=1,2", "would change nothing"),
         ("auto.max_seeds=50", "seeds isn't auto"),
         ("sweep.sample=2", "random sample"),
+        ("experiment=book_cliff,book_windy", "another experiment"),
+        ("algo.alpha=0.2 algo.alpha=0.3", "given twice"),
         ("seeds=1e9", "1,000,000"),
         ("seeds=5 budget.stepz=3", "budget.stepz"),
     ],

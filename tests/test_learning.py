@@ -8,7 +8,7 @@ import pytest
 from helpers import curves, weights
 
 import rlbench
-from rlbench.algos.table import OneStep
+from rlbench.algos.table import TemporalDifference
 
 TABLES = ["q_learning", "sarsa", "expected_sarsa", "double_q"]
 PROBE = "env=gym algo.gamma=0.9 eval.every=null eval.episodes=1"
@@ -186,7 +186,7 @@ def test_double_q_matches_the_textbook(train, monkeypatch):
     probes.Spy.steps.clear()
     tables, move = [], probes.Spy.move
 
-    def keep(self, setup, parts=OneStep.parts):
+    def keep(self, setup, parts=TemporalDifference.parts):
         memory, q = parts(self, setup)
         tables.append(q)
         return memory, q
@@ -195,7 +195,7 @@ def test_double_q_matches_the_textbook(train, monkeypatch):
         tables.append(tables[0].tables[0].copy())
         return move(self, action)
 
-    monkeypatch.setattr(OneStep, "parts", keep)
+    monkeypatch.setattr(TemporalDifference, "parts", keep)
     monkeypatch.setattr(probes.Spy, "move", move_and_look)
     train(PROBE, "env.id=probes:Spy-v0 algo=double_q algo.alpha=0.3 budget.steps=600")
     coins = []

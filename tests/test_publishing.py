@@ -60,6 +60,24 @@ def test_the_command_writes_each_format(study, words, start):
     assert "--size" not in words or Image.open("f.png").size == (1200, 900)
 
 
+def test_panels_share_their_colours_and_groups_their_company(train):
+    study = train(
+        "env=cliff,taxi budget.episodes=150 algo=q_learning,sarsa algo.alpha=0.1,0.5,0.9",
+        "eval.metric=train_return",
+    )
+    legend = rlbench.plot(study, top=3, metric="train/reward").legends[0]
+    assert len({line.get_color() for line in legend.get_lines()}) == len(legend.texts) > 3
+    part = train("env=cliff budget.episodes=20 algo.alpha=0.1,0.5 algo.gamma=0.5,1 sweep.sample=3")
+    shared = part.results["algo.alpha"].mode()[0]
+    figures = (
+        rlbench.plot(part, by="algo.gamma", metric="train/reward", where=w)
+        for w in ({}, {"algo.alpha": shared})
+    )
+    np.testing.assert_array_equal(
+        *([line.get_ydata() for line in f.axes[0].lines] for f in figures)
+    )
+
+
 def test_a_table_is_typeset_and_its_text_stays_text(study):
     for kind in ("tex", "md", "csv"):
         found = rlbench.table(
@@ -174,7 +192,7 @@ def test_an_experiment_is_found_by_its_path_and_read_afresh(train):
 @pytest.mark.filterwarnings("ignore::rlbench.StudyWarning")
 def test_a_stored_config_runs_again(train, line):
     Path("m.txt").write_text("S...G\n")
-    study = train(line, "seed=3 seeds=2")
+    study = train(line, "seed=3,7" if "taxi" in line else "seed=3 seeds=2")
     Path("m.txt").unlink()
     again = train(f"experiment={study.folder}/configs/000001.yaml")
     assert again.results["eval_return"].tolist() == study.results["eval_return"][2:].tolist()

@@ -37,7 +37,9 @@ CONTEXTS = {  # and the sections to walk in each
     "env=windy budget.episodes=10 algo.trace=0.5 algo.exploration=softmax": (
         "env algo.traces algo.cut algo.temperature"
     ),
-    "env=cliff algo=dyna_q budget.episodes=9 algo.exploration=ucb": "algo.planning_steps algo.ucb",
+    "env=bias algo=dyna_q budget.episodes=40 algo.exploration=ucb": (
+        "algo.planning_steps algo.outcomes algo.ucb"
+    ),
     "env=cliff algo=monte_carlo budget.episodes=9": "algo.first_visit",
     "env=mountaincar algo=sarsa budget.steps=500 eval.episodes=1": "algo.tiles",
     "env=bias budget.episodes=50": "env",
@@ -96,6 +98,7 @@ OTHERS = {  # where there is no obvious other value, or where a limit must be on
     "exploration": ["softmax"],
     "traces": ["accumulating"],
     "bounds": [[[0, 1], None]],
+    "outcomes": [1],
     "max_rows": [50],
     "eval.margin": [123],
     "threshold": [-12345],

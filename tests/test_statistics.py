@@ -133,7 +133,7 @@ def test_a_real_difference_is_found_through_shared_noise():
 def test_an_unclear_effect_is_bounded_by_its_interval():
     first, second = np.random.default_rng(3).normal(0, 50, (2, 12))
     bound = np.abs(stats.ttest_rel(first, second).confidence_interval()).max()
-    assert effect(ranking([first, second])).endswith(f"may be as large as {bound:.4g}.")
+    assert effect(ranking([first, second])).endswith(f"may be as large as {bound:.0f}.")
 
 
 def test_opposite_effects_do_not_pass_for_none():

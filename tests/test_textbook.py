@@ -138,7 +138,9 @@ def test_ucb_plays_the_highest_bound(train):
 def test_dyna_plans_on_the_last_outcomes_that_it_saw(train):
     """With α = 1, enough planning is value iteration on its model."""
     policy, steps = recorded(
-        train, f"algo=dyna_q algo.alpha=1 algo.planning_steps=8000 {EXPLORING} budget.episodes=3"
+        train,
+        f"algo=dyna_q algo.alpha=1 algo.planning_steps=8000 {EXPLORING}"
+        " budget.episodes=3 algo.outcomes=1",
     )
     model, q = {step[:2]: step[2:5] for step in steps}, np.zeros((5, 3))
     for _ in range(400):
@@ -201,7 +203,7 @@ def test_too_many_tiles_share_their_rows_evenly():
         "algo=monte_carlo",
         "algo=dyna_q",
         "algo=sarsa algo.exploration=ucb",
-        "algo=expected_sarsa algo.exploration=softmax algo.temperature.end=1",
+        f"algo=expected_sarsa {SOFTMAX} algo.temperature.start=100",
     ],
 )
 def test_each_bootstraps_through_time_limits(train, line):
@@ -235,9 +237,9 @@ def test_each_resumes_exactly_and_is_the_same_on_a_gpu(train, stopped, gpu, line
 
 
 def test_a_network_explores_by_softmax(train):
-    line = "env=cartpole algo.hidden=[8] algo.batch_size=8 budget.steps=20000 eval.every=null"
-    hot, cold = train(line, SOFTMAX, "algo.temperature.start=1e6,0.1").results["train_return"]
-    assert 20 < hot < 25 and cold > 35  # random play lasts 22 steps
+    line = "env=cartpole budget.steps=40000 eval.every=null"
+    hot, warm = train(line, SOFTMAX, "algo.temperature.start=1e6,1").results["train_return"]
+    assert 20 < hot < 25 and warm > 40  # random play lasts 22 steps
 
 
 def best_blackjack_return():
@@ -276,7 +278,8 @@ def test_the_defaults_learn(train):
         ("env=cartpole algo=q_learning", 400),
         ("env=blackjack algo=monte_carlo", best_blackjack_return() - 0.01),
         ("env=taxi algo.exploration=softmax,ucb", 7.5),
-        ("env=windy algo=sarsa", -16),
+        ("env=windy algo=sarsa", -15.5),
+        ("env=frozenlake algo=dyna_q", 0.6),
     ]:
         assert train(line, "seeds=5 eval.every=null").ranking["mean"].min() > least, line
 

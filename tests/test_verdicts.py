@@ -145,6 +145,11 @@ def test_keys_that_only_change_together_are_given_no_effect(train):
     assert "none ever varies alone" in said(rlbench.compare(studies))
 
 
+def test_scores_that_were_always_alike_are_not_yet_equal(train):
+    [ranking] = train("env=cliff algo.alpha=0.5,0.9 seeds=10").collection.rankings
+    assert ranking.margin == 0.65 and ranking.is_open[1]
+
+
 def test_without_a_threshold_there_is_no_failure_rate(train):
     study = train("env=snake algo=sarsa budget.steps=100 eval.episodes=1 seeds=2")
     assert study.ranking["failure_rate"].isna().all()

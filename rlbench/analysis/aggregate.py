@@ -82,6 +82,9 @@ class Aggregate:
         trials = pd.concat(tables, ignore_index=True)
         groups = trials.groupby(self.keys, sort=False, dropna=False) if self.keys else None
         trials["setting"] = groups.ngroup() if groups else 0
+        # A planner has no score from training, and mustn't keep the learners from a verdict.
+        unscored = trials["setting"][(trials["status"] == "finished") & trials["score"].isna()]
+        trials = trials[~trials["setting"].isin(unscored)]
         return trials[trials.groupby("setting")["task"].transform("nunique") == len(self.tasks)]
 
     @property

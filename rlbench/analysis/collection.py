@@ -297,9 +297,8 @@ class Selection(Collection):
                 raise UserError(f"No configuration has {key}={value}. Choose from {known}.")
             results = results[cells.isin(given)]
         self.results = results
-        self.keys = [
-            k for k in self.keys if self._names_a_task(k) or k not in wanted or len(wanted[k]) > 1
-        ]
+        self.fixed = {key: values[0] for key, values in wanted.items() if len(values) == 1}
+        self.keys = [k for k in self.keys if self._names_a_task(k) or k not in self.fixed]
 
     def swept(self, key: str) -> str:
         if key not in (keys := self.folders[0].swept_keys):

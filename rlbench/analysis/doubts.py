@@ -61,7 +61,8 @@ def of_study(collection: "Collection") -> Iterator[Doubt]:
                 yield Doubt(seeds, each.verdict == claims.INCONCLUSIVE)
         return
     yield from filter(None, map(of_ranking, collection.rankings))
-    if (whole := collection.aggregate) and (doubt := of_ranking(whole.ranking)):
+    is_sampled = not all(ranking.is_exact.all() for ranking in collection.rankings)
+    if is_sampled and (whole := collection.aggregate) and (doubt := of_ranking(whole.ranking)):
         numbers = whole.trials["configuration"][whole.trials["setting"].isin(doubt.counts)]
         yield Doubt({number: counts[number] for number in numbers.unique().tolist()}, doubt.is_open)
 
@@ -79,7 +80,8 @@ def next_stage(collection: "Collection") -> dict[int, int]:
 def seeds_to_settle(ranking: Ranking) -> float:
     """For each configuration, if the present estimates are right."""
     places = np.flatnonzero(ranking.is_open & np.isfinite(ranking.gaps.value))
-    return _seeds_to_settle(ranking.gaps.pick(places), ranking.margin) if len(places) else 0
+    can_be_settled = len(places) and ranking.has_enough
+    return _seeds_to_settle(ranking.gaps.pick(places), ranking.margin) if can_be_settled else 0
 
 
 def _seeds_to_settle(gaps: Contrast, margin: float) -> float:
@@ -148,4 +150,6 @@ def _about_stages(collection: "Collection", resume: str) -> list[str]:
             f"{said}, and reached its limit with the question open. "
             f"To go on: {resume} auto.max_seeds={4 * limits.max_seeds}"
         ]
+    if list(of_study(collection)):
+        return [f"{said}, its limit. It takes {PLENTY} to rule out most rare failures."]
     return [f"{said}, and stopped with nothing left in doubt."]

@@ -145,7 +145,7 @@ class Effect:
             said = f"{key} changed nothing: all its values gave identical results."
             return Judgement(NEGLIGIBLE, said, 0, 0, 0)
         if pair := self._largest(gaps.second_is_lost_more, gaps.second_lost - gaps.first_lost):
-            return Judgement.of(MATTERS, f"{key} matters: {self._losses(pair)}.", pair.gap)
+            return Judgement(MATTERS, f"{key} matters: {self._losses(pair)}.")
         is_small = (gaps.is_within(self.ranking.margin) | ~self._is_pair).all()
         return self._small_on_average() if is_small else self._not_small()
 
@@ -162,8 +162,9 @@ class Effect:
         if any(key in each.keys and each.verdict == MATTERS for each in self.ranking.interactions):
             said = f"{key} makes little difference on average, but that hides an interaction."
             return Judgement.of(UNCLEAR, said, pair.gap)
+        most = within(*map(float, (pair.gap.bounds[1], *pair.gap.bounds)))
         said = (
-            f"{key} is negligible: its values differ by at most {number(float(pair.gap.bounds[1]))}"
+            f"{key} is negligible: its values differ by at most {most}"
             f"{self._averaged}, which is within the margin of {number(margin)}."
         )
         if lead := self._largest(gaps.safe_low > TINY, gaps.value):
@@ -197,10 +198,8 @@ class Effect:
             said = f"No clear effect of {key}, and no bound on it: {self._losses(pair)}."
             return Judgement(UNCLEAR, said)
         elif pair := self._largest(np.isfinite(gaps.value), gaps.safe_high):
-            said = (
-                f"No clear effect of {key}, though it may be as large as "
-                f"{number(pair.gap.safe_high)}{self._averaged}."
-            )
+            most = within(pair.gap.safe_high, pair.gap.safe_low, pair.gap.safe_high)
+            said = f"No clear effect of {key}, though it may be as large as {most}{self._averaged}."
         else:
             lack = (
                 "Too few configurations were drawn"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rlbench.analysis import statistics, variance
 from rlbench.analysis.effects import Effect, ordered
-from rlbench.analysis.evidence import LOST, Contrast, Evidence, contrast, pairs
+from rlbench.analysis.evidence import LOST, TINY, Contrast, Evidence, contrast, pairs
 from rlbench.analysis.interactions import Interaction
 from rlbench.analysis.settings import Difference
 from rlbench.analysis.statistics import ENOUGH_SEEDS, Array
@@ -101,9 +101,11 @@ class Ranking:
     def _floors(self) -> Array:
         """A seed that fails may end as badly as any did, or as its configuration began."""
         floors = np.full(len(self.scores), np.fmin.reduce(self.scores.to_numpy(), axis=None))
-        if self.metric != "eval_return":
-            return floors
-        return np.fmin(floors, statistics.medians(self._column("worst_return")))
+        if self.metric == "eval_return":
+            floors = np.fmin(floors, statistics.medians(self._column("worst_return")))
+        best = np.fmax.reduce(self.scores.to_numpy(), axis=None)
+        # If nothing ever did worse than the best, a failure is still worth fearing.
+        return floors - abs(best) if best - np.fmin.reduce(floors) < TINY else floors
 
     @property
     def floor(self) -> float:

@@ -66,7 +66,9 @@ class FinalEvaluation:
         if self.rows["lost"].any():
             yield f"Counting the lost trials, tuning made {finding}."
         else:
-            gain = with_span(self.gain.value, self.gain.safe_low, self.gain.safe_high)
+            safe = self.gain.safe_low, self.gain.safe_high
+            ends = self.gain.bounds if self.ranking.is_equal.any() else safe
+            gain = with_span(self.gain.value, *map(float, ends))
             yield f"Tuned minus starting is {gain}: {finding}."
 
 

@@ -35,8 +35,7 @@ def _leaders(axes: Sequence[Axis], sweep: Sweep) -> list[int]:
     """For each axis, the first of those that it moves with."""
     places = {axis.key: i for i, axis in enumerate(axes) if axis.swept}
     leaders = list(range(len(axes)))
-    groups: list[list[str]] = [each for each in sweep.zip if isinstance(each, list)]
-    for keys in groups or [list(map(str, sweep.zip))] * bool(sweep.zip):
+    for keys in sweep.zipped:
         for key in (key for key in keys if key not in places):
             hint = suggest(key, places) if places else "Give it a list of values."
             raise UserError(f"sweep.zip names {key}, which isn't swept. {hint}")

@@ -4,13 +4,15 @@ New ones are composed from the study's own command. The defaults may have change
 so each then takes over whatever its nearest stored neighbour has that composing no longer gives.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rlbench.config.catalogue import Catalogue
+from rlbench.config.catalogue import GROUPS, Catalogue
 from rlbench.config.composer import Composer, as_user_error
-from rlbench.config.overrides import MAX_TRIALS, Axis, new_parser, read_axis, read_changes
+from rlbench.config.overrides import MAX_TRIALS, Axis, Setting, new_parser, read_axis, read_changes
+from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration, expand, read_axes
 from rlbench.config.trees import as_cell, flatten, show, updated
 from rlbench.config.validation import changed, validate
@@ -30,6 +32,10 @@ def growing(lines: Sequence[str], swept: Sequence[str]) -> list[str]:
     ]
 
 
+def adds_values(line: str) -> bool:
+    return not line.startswith(_REVISABLE)
+
+
 def grown(
     stored: Sequence[Configuration],
     command: Sequence[str],
@@ -37,6 +43,13 @@ def grown(
     catalogue: Catalogue,
 ) -> tuple[list[Configuration], list[str]]:
     """The whole study's configurations, and its command. Nothing stored is left out."""
+    keys = list(map(_key, lines))
+    for key in (key for key in keys if keys.count(key) > 1):
+        raise UserError(f"{key} is given twice. List its values together, with commas.")
+    if "experiment" in keys and "experiment" not in stored[0].swept:
+        raise UserError(
+            "A study can't take another experiment. Train it, and use `rlbench report`."
+        )
     revising = [s for s in lines if s.startswith(_REVISABLE) and _key(s) not in stored[0].swept]
     changes = read_changes(revising, ("seeds", "auto", "eval"), "resume")
     found = list(stored)
@@ -91,33 +104,36 @@ def _with_values(
         axes = {axis.key: axis for axis in read_axes(composer, command)}
         groups = composer.hydra_value([a.settings[0] for a in axes.values()], "runtime.choices")
         typed = groups | {key: axis.settings[0].value for key, axis in axes.items()}
-        merged = [_merged(line, composer, axes, stored, typed) for line in lines]
-    command = _with_lines(command, merged)
+        command = _with_lines(command, _merged(lines, composer, axes, stored, typed))
     composed = expand(command, catalogue)
-    keys = list(composed[0].swept)
     labelled = [
-        replace(
-            old,
-            swept={
-                k: old.swept.get(k, as_cell(old.config.value_at(k, typed.get(k)))) for k in keys
-            },
-        )
+        replace(old, swept={key: _value(old, key, typed) for key in composed[0].swept})
         for old in stored
     ]
     left = {_label(old): old for old in labelled}
-    neighbours = [
-        (new.swept, old) for new, old in zip(labelled, stored, strict=True) if _label(old) in before
-    ]
+    pairs = zip(labelled, stored, strict=True)
+    neighbours = [(new.swept, old) for new, old in pairs if _label(old) in before]
+    lists_seeds = any(_key(line) == "seed" and re.search(r"[,(]", line) for line in command)
     found = []
     for new in composed:
         if old := left.pop(_label(new), None):
-            seeds = tuple(dict.fromkeys(new.seeds + old.seeds))
+            seeds = tuple(dict.fromkeys(new.seeds * lists_seeds + old.seeds))
             config = old.config.model_copy(update={"sweep": new.config.sweep})
             found.append(replace(new, config=config, seeds=seeds, stored_as=old.stored_as))
         else:
             nearest = min(neighbours, key=lambda pair: _distance(pair[0], new.swept))[1]
-            found.append(_following(new, before[_label(nearest)], nearest))
+            config = _following(new, before[_label(nearest)], nearest)
+            seeds = new.seeds if lists_seeds else tuple(config.first_seeds)
+            found.append(replace(new, config=config, seeds=seeds))
     return [*found, *left.values()], command
+
+
+def _value(old: Configuration, key: str, typed: dict[str, Any]) -> Any:
+    """As a sweep would label it. A stored config names the study's own copy of a file."""
+    if key in old.swept:
+        return old.swept[key]
+    is_typed = key == "env.file" and key in typed
+    return as_cell(typed[key] if is_typed else old.config.value_at(key, typed.get(key)))
 
 
 def _label(configuration: Configuration) -> frozenset[tuple[str, Any]]:
@@ -155,39 +171,56 @@ def _recomposed(
 
 
 def _merged(
-    line: str,
+    lines: Sequence[str],
     composer: Composer,
     axes: dict[str, Axis],
     stored: Sequence[Configuration],
     typed: dict[str, Any],
-) -> str:
-    """The line, with the values that the study has and it leaves out."""
-    [new] = [axis for axis in read_axes(composer, [line]) if axis.key == _key(line)]
-    config = stored[0].config
-    if new.key == "sweep.sample":
-        count = new.settings[0].value
-        if not isinstance(count, int) or count < (config.sweep.sample or count + 1):
+) -> list[str]:
+    """The lines, with the values that the study has and they leave out."""
+    sweep, merged = stored[0].config.sweep, {_key(line): line for line in lines}
+    given = {axis.key: axis for axis in read_axes(composer, lines) if axis.key in merged}
+    if sample := given.pop("sweep.sample", None):
+        count = sample.settings[0].value
+        if not isinstance(count, int) or count < (sweep.sample or count + 1):
+            raise UserError(f"sweep.sample={count}: only a smaller random sample can grow to that.")
+    for keys in {tuple(next((g for g in sweep.zipped if key in g), [key])) for key in given}:
+        if not given.keys() >= set(keys) or len({len(given[key].settings) for key in keys}) > 1:
             raise UserError(
-                f"{line}: only a study that is a smaller random sample can grow to that."
+                f"{' and '.join(keys)} move together. Give equally many values of each."
             )
-        return line
-    old = axes.get(new.key)
-    if old is None or not old.swept:
-        values = {show(each.config.value_at(new.key, typed.get(new.key))) for each in stored}
-        if len(values) > 1:  # they stay, beside the grid
-            return line
-        is_group = composer.chooses_a_group(new.settings[0])
-        old = old if old and is_group else read_axis(composer.parser, f"{new.key}={values.pop()}")
-    given = [setting.value for setting in new.settings]
-    if all(setting.value in given for setting in old.settings) and new.swept:
-        return line
-    had = [setting.value for setting in old.settings]
-    settings = [*old.settings, *(each for each in new.settings if each.value not in had)]
-    texts = [str(s.value) if s.key == "experiment" else s.text.partition("=")[2] for s in settings]
-    return f"{line.partition('=')[0]}={','.join(texts)}"
+        present = [_present(key, composer, axes, stored, typed) for key in keys]
+        old, new = (
+            list(zip(*sides, strict=True))
+            for sides in (present, [given[key].settings for key in keys])
+        )
+        had, asked = ([[setting.value for setting in row] for row in rows] for rows in (old, new))
+        if not (all(row in asked for row in had) and given[keys[0]].swept):
+            rows = old + [row for row, values in zip(new, asked, strict=True) if values not in had]
+            for key, settings in zip(keys, zip(*rows, strict=True), strict=True):
+                merged[key] = f"{merged[key].partition('=')[0]}={','.join(map(_text, settings))}"
+    return list(merged.values())
 
 
-def _following(new: Configuration, composed: Configuration, stored: Configuration) -> Configuration:
+def _present(
+    key: str,
+    composer: Composer,
+    axes: dict[str, Axis],
+    stored: Sequence[Configuration],
+    typed: dict[str, Any],
+) -> list[Setting]:
+    """An unswept key that has several values has none to list. They stay, beside the grid."""
+    if key in axes and (axes[key].swept or key in (*GROUPS, "env.file")):
+        return axes[key].settings
+    values = {show(_value(each, key, typed)) for each in stored}
+    return read_axis(composer.parser, f"{key}={values.pop()}").settings if len(values) == 1 else []
+
+
+def _text(setting: Setting) -> str:
+    return str(setting.value) if setting.key == "experiment" else setting.text.partition("=")[2]
+
+
+def _following(new: Configuration, composed: Configuration, stored: Configuration) -> Config:
     tree = new.config.model_dump(mode="json")
     mine, theirs, kept = (
         dict(flatten(c.config.model_dump(mode="json"))) for c in (new, composed, stored)
@@ -195,6 +228,7 @@ def _following(new: Configuration, composed: Configuration, stored: Configuratio
     drift = {
         key: value
         for key, value in kept.items()
-        if key in mine and key not in new.swept and mine[key] == theirs.get(key, value) != value
+        if key not in new.swept or new.swept[key] == composed.swept.get(key)
+        if key in mine and mine[key] == theirs.get(key, value) != value
     }
-    return replace(new, config=validate(updated(tree, drift))) if drift else new
+    return validate(updated(tree, drift)) if drift else new.config

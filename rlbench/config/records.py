@@ -19,9 +19,10 @@ def to_run_again(tree: dict[str, Any], file: Path) -> dict[str, Any]:
     """An older study's missing keys get the values that it ran with, not today's defaults."""
     if name := tree["env"].get("file"):
         tree["env"]["file"] = str(file.parent.parent / name)
+    listed = {"hydra": tree.pop("hydra")} if "hydra" in tree else {}
     whole = (config := validate(tree)).model_dump(mode="json")
     kept = {key: value for key, value in whole.items() if key not in _OF_THAT_STUDY}
-    return {"defaults": defaults(groups_for(config)), **kept}
+    return {"defaults": defaults(groups_for(config)), **kept, **listed}
 
 
 def groups_for(config: Config) -> dict[str, str]:

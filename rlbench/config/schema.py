@@ -100,6 +100,11 @@ class Sweep(Section):
     zip: list[str] | list[list[str]]
     sample: Count | None
 
+    @property
+    def zipped(self) -> list[list[str]]:
+        groups = [each for each in self.zip if isinstance(each, list)]
+        return groups or [list(map(str, self.zip))] * bool(self.zip)
+
 
 class Checkpoint(Section):
     every_seconds: Positive | None

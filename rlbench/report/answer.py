@@ -36,20 +36,22 @@ def answer(collection: Collection) -> dict[str, Any]:
         "heading": f"{listed(list(algos), 4)} on {listed(list(envs), 4)}",
         "size": f"{counts} seed{'s' * (counts != '1')}{each * (len(members) > 1)}",
         "varying": collection.keys,
-        "commands": list(filter(None, map(_command, collection.folders))),
+        "commands": [line for folder in collection.folders for line in _commands(folder)],
         "parts": parts,
         "claims": list(claims.findings(collection)) if len(collection.folders) == 1 else [],
         "advice": doubts.advice(collection),
     }
 
 
-def _command(folder: Folder) -> str:
-    """Empty for a study that no command made, such as a search's final evaluation."""
+def _commands(folder: Folder) -> list[str]:
+    """None for a study that no command made, such as a search's final evaluation."""
     manifest = folder.manifest
     verb = "tune" if manifest.keys() & {"search", "searches"} else "train"
     own = ["--config-dir", manifest["config_dir"]] if manifest.get("config_dir") else []
     is_made = manifest["overrides"] or folder.swept_keys != ["settings"]
-    return shlex.join(["rlbench", verb, *own, *manifest["overrides"]]) if is_made else ""
+    later = [["resume", folder.path.name, *lines] for lines in manifest.get("extensions", ())]
+    commands = [[verb, *own, *manifest["overrides"]], *later] if is_made else []
+    return [shlex.join(["rlbench", *words]) for words in commands]
 
 
 def as_text(found: dict[str, Any]) -> str:

@@ -32,7 +32,13 @@ class Axis:
             least = max(values.min(), usual / 1e6)  # a band may reach nearly 0
             return cls(f"{title}, log scale", scale="log", limits=(least / 2, values.max() * 2))
         bend = 10 ** np.ceil(np.log10(max(usual, sizes.max() / 1e6)))
-        return cls(f"{title}, log scale beyond ±{bend:g}", scale="bent", bend=float(bend))
+        return cls(f"{title}, log scale far from 0", scale="bent", bend=float(bend))
+
+    @property
+    def ticks(self) -> list[float]:
+        """For a bent scale, about evenly spaced on it."""
+        sizes = self.bend * np.array([0.5, 1, 2, 5, 10, 20, 50, 100, 1e3, 1e4, 1e5, 1e6])
+        return [*-sizes[::-1], 0.0, *sizes] if self.scale == "bent" else []
 
     @classmethod
     def of_names(cls, title: str, values: Sequence[Any], downward: bool = False) -> "Axis":
@@ -85,7 +91,7 @@ def look(place: int) -> dict[str, Any]:
 def as_json(value: Any) -> Any:
     """For `json.dumps`. Five digits are more than a screen shows."""
     if isinstance(value, Axis | Series | Heat | Chart):
-        return vars(value)
+        return vars(value) | ({"ticks": value.ticks} if isinstance(value, Axis) else {})
     array = np.asarray(value)
     if array.dtype.kind != "f":
         return array.tolist()

@@ -89,7 +89,8 @@ def sensitivity(effect: Effect) -> Chart:
         Axis.of_names(effect.key, names),
         Axis.for_values(score_title(ranking), mean),
         series,
-        caption=effect.sentence,
+        caption=effect.sentence
+        + " In the chart, each value has its own draw of the other settings." * ranking.is_sample,
     )
 
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from rlbench.report.chart import COLOURS, Axis, Chart, Heat, Series
 from rlbench.store.files import atomic
@@ -56,13 +56,13 @@ class NotebookFigure(Figure):
         return image.getvalue()
 
 
-def draw(chart: Chart, axes: Axes) -> Legend:
+def draw(chart: Chart, axes: Axes, inches: tuple[float, float] = (6, 3.8)) -> Legend:
     legend = _heat(chart.heat, axes) if chart.heat else {}
     has_bands = sum(each.style == "line" for each in chart.series) <= _MOST_BANDS
     for series in chart.series:
         legend[series.name] = _series(series, axes, has_bands)
-    for letter, axis in (("x", chart.x), ("y", chart.y)):
-        _axis(axis, letter, axes)
+    for letter, axis, length in zip("xy", (chart.x, chart.y), inches, strict=True):
+        _axis(axis, letter, axes, length)
     axes.set_title(chart.title)
     axes.tick_params(labelsize=7.5 if chart.y.names else 8.5)
     if not chart.heat:
@@ -117,13 +117,18 @@ def _heat(heat: Heat, axes: Axes) -> Legend:
     return {name: Patch(color=colour) for name, colour in zip(heat.classes, colours, strict=True)}
 
 
-def _axis(axis: Axis, letter: str, axes: Axes) -> None:
+def _axis(axis: Axis, letter: str, axes: Axes, inches: float) -> None:
     own = getattr(axes, f"{letter}axis")
-    own.set_label_text(textwrap.fill(axis.title, 48 if letter == "y" else 90))
+    own.set_label_text(textwrap.fill(axis.title, max(12, int(15 * (inches - 0.8)))))
     if axis.scale != "linear":
         scale = getattr(axes, f"set_{letter}scale")
-        scale("log") if axis.scale == "log" else scale("symlog", linthresh=axis.bend)
+        scale("log") if axis.scale == "log" else scale("asinh", linear_width=axis.bend)
         own.set_minor_locator(NullLocator())
+    low, high = own.get_data_interval()
+    if len(ticks := [tick for tick in axis.ticks if low <= tick <= high]) > 2:
+        own.set_ticks(ticks[:: -(-len(ticks) // max(4, int(2.5 * inches)))])
+    elif axis.ticks:
+        own.set_major_locator(MaxNLocator(4))
     if axis.names:
         step = -(-len(axis.names) // (12 if letter == "x" else 25))
         names = [cut(name, 20 if letter == "x" else 40) for name in axis.names[::step]]
@@ -172,13 +177,15 @@ def save(chart: Chart, stem: Path, corner: str = "") -> None:
 
 def figure_of(charts: Sequence[Chart], size: tuple[float, float] | None) -> Figure:
     """For print: the charts side by side, with one legend."""
-    across = min(len(charts), 3)
+    across = min(len(charts), 3, max(1, int(size[0] / 2.2)) if size else 3)
     down = -(-len(charts) // across)
     size = size or (min(5.5 * across, 3.4 * across + 2.1), 3.3 * down)
     with matplotlib.rc_context(STYLE):
         figure, legend = NotebookFigure(figsize=size, layout="constrained"), Legend()
         for place, chart in enumerate(charts, 1):
-            legend |= draw(chart, figure.add_subplot(down, across, place))
+            legend |= draw(
+                chart, figure.add_subplot(down, across, place), (size[0] / across, size[1] / down)
+            )
         if legend:
             columns = _columns(list(legend), size[0])
             figure.legend(legend.values(), legend, loc=_BELOW, ncols=columns)

@@ -11,7 +11,7 @@ from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.wording import listed, short_label
 from rlbench.errors import UserError, suggest
 from rlbench.report import comparisons, learning, policy_maps
-from rlbench.report.chart import Axis, Chart
+from rlbench.report.chart import Axis, Chart, look
 from rlbench.store.tables import SUMMARY_POINTS
 
 KINDS = ("curves", "ranking", "effect", "heat", "policy", "profiles")
@@ -56,7 +56,25 @@ def charts(selection: Selection, request: Request) -> list[Chart]:
         )
     if len(found) > _MOST_PANELS:
         raise UserError(f"That would take {len(found)} panels. Choose fewer with --where or --top.")
-    return _relabelled(found, request)
+    return _relabelled(_on_one_key(found), request)
+
+
+def _on_one_key(found: list[Chart]) -> list[Chart]:
+    """The panels share a legend, so a name must have one look, and a colour one value."""
+    lines = (series.name for chart in found for series in chart.series if series.style == "line")
+    looks = {name: look(place) for place, name in enumerate(dict.fromkeys(lines))}
+    plans = [chart.heat.limits for chart in found if chart.heat and chart.heat.is_plan]
+    if len(looks) > _MOST_CURVES:
+        raise UserError(f"That would draw {len(looks)} curves. Choose fewer with --where or --top.")
+
+    def restyled(chart: Chart) -> Chart:
+        series = [dataclasses.replace(each, **looks.get(each.name, {})) for each in chart.series]
+        heat = chart.heat
+        if heat and heat.is_plan:
+            heat = dataclasses.replace(heat, limits=(min(map(min, plans)), max(map(max, plans))))
+        return dataclasses.replace(chart, series=series, heat=heat)
+
+    return list(map(restyled, found))
 
 
 def _check(selection: Selection, request: Request) -> None:
@@ -98,13 +116,25 @@ def _of_task(selection: Selection, ranking: Ranking, request: Request) -> Iterat
         by = [factors[key] for key in request.by]
         if kind == "effect":
             yield comparisons.sensitivity(next(e for e in ranking.effects if e.key == by[0]))
-        elif by[0] != by[1]:
+        elif by[0] == by[1]:
+            raise UserError(f"{' and '.join(request.by)} move together, so they make no grid.")
+        else:
             yield comparisons.heat_map(ranking, *by)
 
 
 def _curves(selection: Selection, ranking: Ranking, request: Request, places: range) -> Chart:
     table = ranking.table.iloc[places]
     keys = [key for key in request.by if key in ranking.keys] if request.by else list(ranking.keys)
+    own = {key for each in ranking.factors.values() if set(each) & set(keys) for key in each}
+    if keys and (others := [key for key in ranking.keys if key not in {*own, *keys}]):
+        # In part of a grid, a value mustn't gain by the company that it keeps.
+        sizes = table.groupby(others, dropna=False)["rank"].transform("size")
+        table = table[sizes == len(table[keys].drop_duplicates())]
+        if table.empty:
+            raise UserError(
+                f"The values of {' and '.join(keys)} have no other settings in common, so their "
+                "curves can't be compared. Choose some of them with --where, or leave out --by."
+            )
     codes = [table[key].map(ordered(ranking.results[key]).index) for key in keys]
     groups = [rows for _, rows in table.groupby(codes)] if keys else [table]
     if len(groups) > _MOST_CURVES:
@@ -147,12 +177,13 @@ def _relabelled(found: list[Chart], request: Request) -> list[Chart]:
         for chart in found
         for name in (*(s.name for s in chart.series), *chart.x.names, *chart.y.names, chart.title)
     ]
-    for old in request.labels.keys() - set(names):
+    for old in request.labels.keys() - {*names, *" ".join(names).split()}:
         known = listed(list(dict.fromkeys(map(repr, filter(None, names)))), 24)
         raise UserError(f"This figure has no label {old!r}. It has {known or 'none'}.")
 
     def new(name: str) -> str:
-        return request.labels.get(name, name)
+        words = (request.labels.get(word, word) for word in name.split(" "))
+        return request.labels.get(name, " ".join(words))
 
     def axis(old: Axis, title: str | None) -> Axis:
         note = "".join(old.title.partition(", log scale")[1:]).partition(", mean of")[0]

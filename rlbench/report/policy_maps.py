@@ -104,7 +104,10 @@ def _floor_plan(task: Task, policy: Policy, row: pd.Series, label: str, said: st
         Axis(limits=(grid.shape[0] - 0.5, -0.5)),
     )
     line = Series("", columns, rows, "path", colour="#ff7f0e")
-    return Chart("values", label, across, down, [line], heat, caption)
+    title = (
+        f"{label}: {len(path) - 1:,} steps, return {number(walk.total)}" if not walk.end else label
+    )
+    return Chart("values", title, across, down, [line], heat, caption)
 
 
 def _likeliest_path(task: Task, actions: Array) -> _Path:

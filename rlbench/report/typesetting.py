@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from rlbench.analysis.collection import Collection
+from rlbench.analysis.collection import Collection, Selection
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.tables import display_columns
-from rlbench.analysis.wording import as_markdown, short_key
+from rlbench.analysis.wording import as_markdown, short_key, short_label
 from rlbench.errors import UserError, suggest
 
 _LATEX = {
@@ -28,6 +28,7 @@ _LATEX = {
         for s, n in zip("αγελτ", "alpha gamma varepsilon lambda tau".split(), strict=True)
     },
 }
+_IQM = "IQM is the interquartile mean."
 _LEFT_OUT = ("short by", "vs best", "corrected interval", "steps to solve", "optimum")
 
 
@@ -54,16 +55,18 @@ def _of_task(ranking: Ranking, top: int | None) -> pd.DataFrame:
         if name in ranking.keys:
             found[short_key(name, ranking.keys)] = cells
         elif name not in _LEFT_OUT:
-            found[name] = [re.sub(r"(?<![\w.])-(?=\d)", "−", cell) for cell in cells]
+            found[ranking.measure if name == ranking.metric else name] = [
+                re.sub(r"(?<![\w.])-(?=\d)", "−", cell) for cell in cells
+            ]
     return pd.DataFrame(found)
 
 
-def caption(collection: Collection) -> str:
-    measures = " or ".join(dict.fromkeys(ranking.measure for ranking in collection.rankings))
-    return (
-        f"Ranked by the {measures}, averaged over seeds. IQM is the interquartile mean. "
-        "† Clearly worse than the first, at 5% corrected for all pairs."
-    )
+def caption(selection: Selection, found: pd.DataFrame) -> str:
+    measures = " or ".join(dict.fromkeys(ranking.measure for ranking in selection.rankings))
+    only = f"With {short_label(selection.fixed)}. " * bool(selection.fixed)
+    has_dagger = any("†" in cell for cell in found.to_numpy().ravel())
+    dagger = " † Clearly worse than the first, at 5% corrected for all pairs." * has_dagger
+    return f"{only}Ranked by the {measures}, averaged over seeds. {_IQM}{dagger}"
 
 
 def latex(found: pd.DataFrame, words: str) -> str:

@@ -227,8 +227,16 @@ class Folder:
         """Copies for people to read. The manifest is what counts."""
         for number in range(first, min(len(self.manifest["configurations"]), _SHOWN_CONFIGS)):
             options: Any = {"Dumper": yaml.CSafeDumper, "sort_keys": False, "allow_unicode": True}
-            text = yaml.dump(self.config(number), **options)
+            text = yaml.dump(self._with_its_seeds(number), **options)
             write_text(self.path / "configs" / f"{number:06}.yaml", text)
+
+    def _with_its_seeds(self, number: int) -> dict[str, Any]:
+        """Seeds that were listed are in the roster, and not in the config."""
+        config, seeds = self.config(number), self.entries[number].seeds.tolist()
+        if config["seeds"] in ("auto", len(seeds)):
+            return config
+        listed = {"sweeper": {"params": {"seed": ",".join(map(str, seeds))}}}
+        return config | {"seeds": 1, "hydra": listed}
 
     def keep_input(self, source: Path) -> str:
         """Copies a file in, and returns its path within the folder."""

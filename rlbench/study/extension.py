@@ -56,7 +56,7 @@ def choose(folder: Folder, changes: Mapping[str, Any]) -> Folder:
         source = folder
     if objection := _objection(source, budgets):
         raise UserError(objection)
-    _branch(source, side, budgets)
+    _branch(source, side, budgets, [f"{key}={show(value)}" for key, value in changes.items()])
     return side
 
 
@@ -169,7 +169,7 @@ def _objection(folder: Folder, budgets: list[Budget]) -> str:
     return f"budget.{name}={new[name]} would still end training. Raise it, or set it to null."
 
 
-def _branch(source: Folder, side: Folder, budgets: list[Budget]) -> None:
+def _branch(source: Folder, side: Folder, budgets: list[Budget], lines: list[str]) -> None:
     """The manifest goes last, and makes it a study."""
     sides.copy(source, side)
     results, spent = _by_trial(source, budgets)
@@ -179,7 +179,8 @@ def _branch(source: Folder, side: Folder, budgets: list[Budget]) -> None:
     for number, budget in enumerate(budgets):
         pace = _same_pace(stored_configuration(source, number).config) if goes_on else {}
         trees.append(updated(source.config(number), {"budget": budget, **pace}))
-    side.write_manifest(with_configs(source.manifest | {"is_extension": True}, trees))
+    facts = {"is_extension": True, "extensions": [*source.manifest.get("extensions", ()), lines]}
+    side.write_manifest(with_configs(source.manifest | facts, trees))
     side.write_configs()
 
 

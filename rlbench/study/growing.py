@@ -10,12 +10,15 @@ from rlbench.config import growth
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.schema import Config
 from rlbench.config.sweep import Configuration
-from rlbench.errors import without_passwords
+from rlbench.errors import UserError, without_passwords
 from rlbench.store import budgets, renumbering
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import entries_of
 from rlbench.store.revision import stored_configuration
 from rlbench.study import creation, effectiveness, extension
+
+INTENT = "growing"
+"""Under this key, a manifest holds the lines of a growth that is accepted but not yet made."""
 
 
 class Growth(NamedTuple):
@@ -25,6 +28,8 @@ class Growth(NamedTuple):
 
 def plan(folder: Folder, lines: Sequence[str], catalogue: Catalogue, running: Config) -> Growth:
     """Checks all that a new study would, and changes nothing. `running` says where it will run."""
+    for line in filter(growth.adds_values, lines if "searches" in folder.manifest else ()):
+        raise UserError(f"{line}: a comparison of searches can take only more seeds.")
     stored = [stored_configuration(folder, entry.number) for entry in folder.entries]
     found, command = growth.grown(stored, folder.manifest["overrides"], lines, catalogue)
     facts: dict[str, Any] = {"overrides": list(map(without_passwords, command))}
@@ -38,7 +43,9 @@ def plan(folder: Folder, lines: Sequence[str], catalogue: Catalogue, running: Co
 def apply(folder: Folder, grown: Growth) -> None:
     """Call with the folder locked and sound."""
     before = folder.manifest
-    facts = {k: v for k, v in before.items() if k not in ("config", "configurations", "trials")}
+    facts = {
+        k: v for k, v in before.items() if k not in ("config", "configurations", "trials", INTENT)
+    }
     facts |= grown.facts | {"axis": creation.axis_for(grown.configurations)}
     manifest = creation.listing(folder, facts, grown.configurations)
     entries, renumbered = entries_of(manifest), np.empty(folder.trial_count, np.int64)

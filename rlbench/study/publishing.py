@@ -84,5 +84,5 @@ def table(
         )
     elif out:
         typeset = typesetting.latex if out.suffix.lower() == ".tex" else typesetting.markdown
-        write_text(out, typeset(found, typesetting.caption(selection)))
+        write_text(out, typeset(found, typesetting.caption(selection, found)))
     return found

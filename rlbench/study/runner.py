@@ -17,7 +17,7 @@ from rlbench import tracking
 from rlbench.config import growth
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.hydra_settings import is_for_launcher
-from rlbench.config.overrides import read_changes
+from rlbench.config.overrides import names_a_file, read_changes
 from rlbench.config.schema import Mlflow
 from rlbench.config.sweep import Configuration, relaunched
 from rlbench.config.trees import MULTIRUN_FLAGS
@@ -85,7 +85,7 @@ class StudyRunner:
         store = tracking.describe_store(self.uri, self.folder.path)
         return {
             "mlflow": store | {"experiment": self.mlflow.experiment},
-            "overrides": list(map(without_passwords, kept)),
+            "overrides": [without_passwords(_from_anywhere(line)) for line in kept],
         }
 
     def see_through(self, work: running.Plan, trials: Sequence[Trial]) -> None:
@@ -140,6 +140,13 @@ class StudyRunner:
         return Study(self.folder.path, collection, self.uri and without_passwords(self.uri))
 
 
+def _from_anywhere(line: str) -> str:
+    """A study may grow from another folder, and must then find its experiment."""
+    key, _, value = line.lstrip("+").partition("=")
+    is_file = names_a_file(key, value) and Path(value).expanduser().is_file()
+    return f"{key}={Path(value).expanduser().absolute()}" if is_file else line
+
+
 @contextlib.contextmanager
 def _importing_the_report() -> Iterator[None]:
     """That takes a second, which another core can spend while a study trains or compiles."""
@@ -191,7 +198,7 @@ def start(
 
 def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The changes to how a study runs, and those to its budget."""
-    for line in (s for s in lines if s.startswith(("algo", "env", "reward"))):
+    for line in (s for s in lines if s.startswith(("algo", "env", "reward", "seed="))):
         raise UserError(
             f"{line}: `rlbench resume` can't change a setting, but it can sweep one. "
             "List the new values together with the present one."
@@ -245,9 +252,10 @@ def finish(
         if stopped := budgets.pending(folder):
             cluster_job.recall(stopped)
             stopped.upgrade()
-        if growing_lines:
-            extension.check(folder, _read_resumable(lines)[1])
-            _grow(folder, configurations, growing_lines, config_dir, force)
+        extension.check(folder, _read_resumable(lines)[1] if growing_lines else {})
+        revision.keep_labels(folder, _read_resumable(lines)[0])
+        for each in filter(None, (folder.manifest.get(growing.INTENT), growing_lines)):
+            _grow(folder, configurations, each, config_dir, force)
             configurations = reopen(folder, lines)
         side = extension.choose(folder, _read_resumable(lines)[1])
         if side != folder:
@@ -267,8 +275,17 @@ def _grow(
 ) -> None:
     own = config_dir or folder.manifest.get("config_dir")
     catalogue = Catalogue.of(own if config_dir or (own and Path(own).is_dir()) else None)
-    grown = growing.plan(folder, lines, catalogue, present[0].config)
-    admit(folder, creation.stored_trials(folder, present), force, may_grow=True)
+    try:
+        grown = growing.plan(folder, lines, catalogue, present[0].config)
+    except UserError:  # a stopped growth that no longer works mustn't block the study for ever
+        if folder.manifest.get(growing.INTENT):
+            folder.write_manifest(folder.manifest | {growing.INTENT: None})
+        raise
+    trials = creation.stored_trials(folder, present)
+    provenance.review(folder, (each.config for each in present), force)
+    found_in = {"config_dir": str(config_dir.absolute())} if config_dir else {}
+    folder.write_manifest(folder.manifest | found_in | {growing.INTENT: list(lines)})
+    admit(folder, trials, force, may_grow=True)
     warn(
         [
             note

@@ -153,6 +153,7 @@ class Writer:
         """Brings a configuration's run up to date."""
         key, status = str(entry.number), _status(results, is_live)
         stamp, has_news = _stamp(results, status), _has_begun(results).any()
+        stamp += "+intervals" * self.settings.get("intervals", False)
         if self.logged.get(key) == (status, stamp) or not (key in self.runs or has_news):
             return
         self._drop_if_retried(key, stamp)

@@ -15,11 +15,11 @@ from simulation import CASES, MOST_SEEDS, SWEEPS, is_wrong, ranking, staged
 from rlbench.analysis import aggregate
 
 PEERS = Path(__file__).parent.parent / "peers"
-BESIDE_ADASTOP = {  # and how many studies; it takes far longer over twenty
-    "Two alike, normal": 200,
-    "Two alike, one failing on 1 seed in 10": 200,
-    "Two, 0.5 apart": 200,
-    "20, each 0.5 below the last": 10,
+BESIDE_ADASTOP = {  # and how many studies. It takes minutes over one study of twenty
+    "Two alike, normal": 100,
+    "Two alike, one failing on 1 seed in 10": 100,
+    "Two, 0.5 apart": 100,
+    "Five, each 0.5 below the last": 20,
 }
 
 
@@ -64,12 +64,13 @@ def errors(studies: int) -> None:
 
 def costs(studies: int) -> None:
     rows = []
-    for name, case in SWEEPS.items():
+    for name, case in ((name, case) for name, case in SWEEPS.items() if len(case.means) == 20):
         wrong, power, trials = outcomes(name, studies)
-        fixed = len(case.means) * fixed_seeds(name, power, studies)
-        shares = f"{wrong:.1%}", f"{power:.1%}"
-        rows.append([name, *shares, f"{trials:,.0f}", f"{fixed:,}", f"{trials / fixed:.0%}"])
-    table(["The sweep", "Wrong", "Names the best", "Trials", "Fixed design", "Share"], *rows)
+        fixed = [len(case.means) * fixed_seeds(name, each, studies) for each in (power, 0.9)]
+        costs = (f"{count:,} ({trials / count:.0%})" for count in fixed)
+        rows.append([name, f"{wrong:.1%}", f"{power:.1%}", f"{trials:,.0f}", *costs])
+    heads = "Wrong", "Names the best", "Trials", "Fixed, as often", "Fixed, 90% of the time"
+    table(["The sweep", *heads], *rows)
 
 
 def ask(python: str, script: str, question: Any) -> Any:
@@ -125,9 +126,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="a Python that has adastop and rliable")
     parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("tables", nargs="*", help="errors, costs, rliable or adastop")
     options = parser.parse_args()
-    errors(options.studies)
-    costs(options.studies // 2)
+    tables = {
+        "errors": partial(errors, options.studies),
+        "costs": partial(costs, options.studies // 2),
+    }
     if options.peers:
-        beside_rliable(options.peers)
-        beside_adastop(options.peers)
+        tables["rliable"] = partial(beside_rliable, options.peers)
+        tables["adastop"] = partial(beside_adastop, options.peers)
+    for name in options.tables or tables:
+        tables[name]()

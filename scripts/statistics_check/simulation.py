@@ -58,6 +58,7 @@ CASES = {
 }
 SWEEPS = {
     "Two, 0.5 apart": Case([0.5, 0], [normal] * 2),
+    "Five, each 0.5 below the last": Case(list(-0.5 * np.arange(5)), [normal] * 5),
     "20, each 0.5 below the last": Case(list(-0.5 * np.arange(20)), [normal] * 20),
     "20, with 4 rivals 0.5 below the best, and 15 at 2": Case(
         [0] + [-0.5] * 4 + [-2] * 15, [normal] * 20

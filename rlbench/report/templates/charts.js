@@ -16,8 +16,7 @@ const placed = (axis, values) =>
 function bentTicks(axis, values) {
   const known = values.filter((v) => v != null);
   const [low, high] = [Math.min, Math.max].map((pick) => known.reduce((a, b) => pick(a, b), known[0] ?? 0));
-  const sizes = [0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 1e4, 1e5, 1e6].map((size) => size * axis.bend);
-  let ticks = [0, ...sizes, ...sizes.map((size) => -size)].filter((tick) => low <= tick && tick <= high);
+  let ticks = axis.ticks.filter((tick) => low <= tick && tick <= high);
   if (ticks.length < 3) ticks = [low, (low + high) / 2, high].map((v) => Number(v.toPrecision(3)));
   return { tickvals: placed(axis, ticks), ticktext: ticks.map(shown) };
 }

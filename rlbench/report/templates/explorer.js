@@ -68,9 +68,15 @@ class Explorer {
   groups(visible) {
     const key = this.keys[this.find("[data-group]")?.value];
     if (!key) return [...this.slots].map(([row, slot]) => ({ label: this.rows[row].label, rows: [row], slot }));
+    // In part of a grid, compare the values only where the other keys are equal, if anywhere.
+    const company = (row) => Object.values(this.keys).filter((other) => other != key).map((other) => other.places[row]).join();
+    const values = new Set(visible.map((row) => key.places[row])).size, sizes = new Map();
+    for (const row of visible) sizes.set(company(row), (sizes.get(company(row)) ?? 0) + 1);
+    const matched = visible.filter((row) => sizes.get(company(row)) == values);
+    this.isMatched = matched.length > 0;
     return key.labels
       .map((label, slot) => {
-        const rows = visible.filter((row) => key.places[row] == slot);
+        const rows = (this.isMatched ? matched : visible).filter((row) => key.places[row] == slot);
         const lost = rows.reduce((sum, row) => sum + this.rows[row].lost, 0);
         return { label: lost ? `${label} (${lost} lost)` : label, rows, slot };
       })
@@ -107,7 +113,7 @@ class Explorer {
     this.section.querySelectorAll(".main, .others .chart").forEach((element, i) => draw(element, this.chart(names[i], groups), this.colours));
     const sizes = [...new Set(groups.map((group) => group.rows.length))];
     const what = key
-      ? `Each curve is the mean of the table's ${sizes.join(" or ")} rows that have that value of ${key}.${sizes.length > 1 ? " The groups differ in their other settings too." : ""}`
+      ? `Each curve is the mean of ${sizes.join(" or ")} of the table's rows. ${this.isMatched ? `The groups differ only in ${key}.` : "The groups differ in their other settings too, so no gap can be put down to this key."}`
       : `${groups.length} of the table's ${visible.length} rows are drawn. Click a row to add or remove it.`;
     const bands = groups.length > MOST_BANDS ? `Draw at most ${MOST_BANDS} to see their intervals.` : "A band is a 95% interval of the mean over seeds, point by point.";
     this.find(".drawn").textContent = `${what} ${bands}`;
