@@ -37,7 +37,7 @@ lint: install  ## Run ruff, mypy and the import rules
 	.venv-peers/bin/pip install --quiet -r $<
 	touch $@
 
-bench: install .venv-peers/.installed  ## Time rlbench beside JAX, rejax and Stable-Baselines3 (Linux)
+bench: install .venv-peers/.installed  ## Time rlbench beside JAX, rejax, Stable-Baselines3 and MushroomRL (Linux)
 	$(BIN)/python scripts/bench --peers $(CURDIR)/.venv-peers/bin/python
 
 statistics-check: install  ## Simulate the verdicts, and compare with AdaStop and rliable

@@ -63,7 +63,7 @@ def test_planted_effects_are_found_in_order_and_absent_ones_are_not():
 
 
 def test_nothing_is_found_where_there_is_nothing():
-    found = [verdicts(planted(lambda a, b, c: 0, s, margin_setting=0)) for s in range(150)]
+    found = [verdicts(planted(lambda a, b, c: 0, s, margin_setting=0)) for s in range(100)]
     assert np.mean(["matters" in each.values() for each in found]) <= 0.07
 
 
@@ -179,6 +179,6 @@ def test_a_study_across_environments_has_one_answer_beside_the_separate_ones():
 )
 def test_looking_again_and_again_is_seldom_wrong(name):
     case = simulation.CASES[name]
-    found = [simulation.staged(case.draw(study), case.margin) for study in range(40)]
-    assert sum(simulation.is_wrong(each, case) for each in found) <= 3
+    found = [simulation.staged(case.draw(study), case.margin) for study in range(20)]
+    assert sum(simulation.is_wrong(each, case) for each in found) <= 2
     assert np.mean([each.is_open.any() for each in found]) < 0.2

@@ -11,6 +11,7 @@ from rlbench.analysis.evidence import Contrast
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.stages import PLENTY
 from rlbench.analysis.statistics import ENOUGH_SEEDS
+from rlbench.config.overrides import MAX_TRIALS
 
 if TYPE_CHECKING:
     from rlbench.analysis.collection import Collection
@@ -129,6 +130,8 @@ def advice(collection: "Collection") -> list[str]:
         line for line in collection.folders[0].manifest["overrides"] if "," in line
     ):
         return [more]
+    if count * len(collection.members) > MAX_TRIALS:
+        return [f"{more} To give them only to those in doubt: {resume} seeds=auto"]
     return [
         f"{more} To add them: {resume} seeds={count}",
         "With seeds=auto there, only those in doubt get more, and the verdict allows for that.",

@@ -31,8 +31,8 @@ class Axis:
         if values.min() > 0:
             least = max(values.min(), usual / 1e6)  # a band may reach nearly 0
             return cls(f"{title}, log scale", scale="log", limits=(least / 2, values.max() * 2))
-        bend = 10 ** np.ceil(np.log10(max(usual, sizes.max() / 1e6)))
-        return cls(f"{title}, log scale far from 0", scale="bent", bend=float(bend))
+        bend = 10 ** np.round(np.log10(max(usual, sizes.max() / 1e6)))
+        return cls(f"{title}, symlog scale", scale="bent", bend=float(bend))
 
     @property
     def ticks(self) -> list[float]:

@@ -179,7 +179,7 @@ def figure_of(charts: Sequence[Chart], size: tuple[float, float] | None) -> Figu
     """For print: the charts side by side, with one legend."""
     across = min(len(charts), 3, max(1, int(size[0] / 2.2)) if size else 3)
     down = -(-len(charts) // across)
-    size = size or (min(5.5 * across, 3.4 * across + 2.1), 3.3 * down)
+    size = size or (3.5 + 2 * across, 0.4 + 2.9 * down)
     with matplotlib.rc_context(STYLE):
         figure, legend = NotebookFigure(figsize=size, layout="constrained"), Legend()
         for place, chart in enumerate(charts, 1):

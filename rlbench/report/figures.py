@@ -164,11 +164,10 @@ def _curves(selection: Selection, ranking: Ranking, request: Request, places: ra
             for s in chart.series
         ]
         chart = dataclasses.replace(chart, series=renamed)
-    smoothed = f", mean of {request.smooth // 2 * 2 + 1} points" * (request.smooth > 1)
     whose = {"eval/reward": "evaluation ", "train/reward": "training "}.get(name, "")
-    return dataclasses.replace(
-        chart, y=dataclasses.replace(chart.y, title=f"{whose}{chart.y.title}{smoothed}")
-    )
+    title = whose + chart.y.title.replace(" (reward per episode)", " per episode")
+    title += ", smoothed" * (request.smooth > 1)
+    return dataclasses.replace(chart, y=dataclasses.replace(chart.y, title=title))
 
 
 def _relabelled(found: list[Chart], request: Request) -> list[Chart]:
@@ -186,7 +185,7 @@ def _relabelled(found: list[Chart], request: Request) -> list[Chart]:
         return request.labels.get(name, " ".join(words))
 
     def axis(old: Axis, title: str | None) -> Axis:
-        note = "".join(old.title.partition(", log scale")[1:]).partition(", mean of")[0]
+        note = {"log": ", log scale", "bent": ", symlog scale"}.get(old.scale, "")
         title = old.title if title is None else title + note
         return dataclasses.replace(old, title=title, names=list(map(new, old.names)))
 

@@ -4,6 +4,7 @@ import base64
 import functools
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ class Page:
     def __init__(self) -> None:
         self.charts: list[Chart] = []
         self.explorers: list[dict[str, Any]] = []
+        self._library = ThreadPoolExecutor(1).submit(_library)  # compressing releases the GIL
 
     def figure(self, chart: Chart) -> dict[str, Any]:
         self.charts.append(chart)
@@ -36,7 +38,9 @@ class Page:
     def render(self, template: str, **values: Any) -> str:
         data = {"charts": self.charts, "explorers": self.explorers, "colours": COLOURS}
         packed = _packed(json.dumps(data, default=as_json, separators=(",", ":")).encode())
-        return TEMPLATES.get_template(template).render(data=packed, library=library(), **values)
+        return TEMPLATES.get_template(template).render(
+            data=packed, library=self._library.result(), **values
+        )
 
 
 def _packed(contents: bytes) -> str:
@@ -44,7 +48,7 @@ def _packed(contents: bytes) -> str:
 
 
 @functools.cache
-def library() -> str:
+def _library() -> str:
     """Plotly.js, from its Python package."""
     file = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     return _packed(Path(str(file)).read_bytes())

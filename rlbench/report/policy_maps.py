@@ -48,7 +48,7 @@ def charts(collection: Collection, ranking: Ranking, place: int, label: str) -> 
     if named_by(config) or config.algo.name == "random" or config.env.sees:
         return []
     folder, trial = collection.folder_of(row), int(row["trial"])
-    entry = folder.entry_of(trial)
+    entry, label = folder.entry_of(trial), label if ranking.keys else config.algo.name
     said = "; ".join([f"Trial {trial}, the median of {label}", *in_words(entry.marks)])
     task = None
     if config.env.may_be_grid:

@@ -27,6 +27,7 @@ function axisLayout(axis, values, width, letters) {
     visible: Boolean(axis.title || axis.names.length),
     type: axis.scale == "log" ? "log" : "linear",
     exponentformat: axis.scale == "log" ? "e" : "SI",
+    minorloglabels: "complete",
     gridcolor: "#e8e8e8",
     zeroline: false,
     automargin: true,

@@ -91,7 +91,7 @@ class Explorer {
       const { x, mean, low, high } = averaged(curves);
       return [{ name: label, x, y: mean, low, high, style: "line", ...this.look(slot) }];
     });
-    const linear = { ...frame.y, scale: "linear", limits: null, title: frame.y.title.replace(/, log scale.*/, "") };
+    const linear = { ...frame.y, scale: "linear", limits: null, title: frame.y.title.replace(/, (sym)?log scale/, "") };
     return { ...frame, y: this.find("[data-linear]").checked ? linear : frame.y, series: [...series, ...frame.series] };
   }
 
