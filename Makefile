@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: help install run test test-lowest lint bench statistics-check gpu-compile gpu-check
+.PHONY: help install run test test-slow test-lowest lint bench statistics-check gpu-compile gpu-check
 
 help:  ## Show these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
@@ -18,7 +18,10 @@ run: install  ## Run a small sweep, and print its ranking
 	$(BIN)/rlbench train -m env=taxi algo=q_learning,sarsa algo.alpha=0.1,0.2,0.5,0.9 seeds=30
 
 test: lint gpu-compile  ## Run the linters, build the GPU kernels, and run the tests
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
+
+test-slow: install  ## Run the tests that `make test` leaves out
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 
 test-lowest:  ## Run the tests with the lowest version of each library that we declare
 	$(PYTHON) -m venv --clear .venv-lowest

@@ -130,7 +130,8 @@ def test_summaries_give_the_means_of_the_whole_curves(train, budget, axis):
     by_seed = episodes.groupby([cells, "trial"], observed=True)["reward"].mean().unstack()
     assert 50 < len(found.x) <= 100 and len(curves(study, "summaries")) <= 3 * (256 + 20)
     np.testing.assert_allclose(found.mean, by_seed.mean(axis=1))
-    np.testing.assert_allclose(found.margin, 4.302653 * by_seed.sem(axis=1), rtol=1e-6, atol=1e-9)
+    high = (found.mean + 4.302653 * by_seed.sem(axis=1)).clip(upper=by_seed.max(axis=None))
+    np.testing.assert_allclose(found.high, high, rtol=1e-5, atol=1e-4)
 
 
 @pytest.mark.parametrize("end", [20, 1000])

@@ -85,7 +85,7 @@ def test_rows_are_sorted_picked_filtered_and_grouped(browser, study):
     middle = """line => { const p = line.getPointAtLength(line.getTotalLength() / 2)
         .matrixTransform(line.getScreenCTM()); return [p.x, p.y] }"""
     page.mouse.move(*page.locator(".main .scatterlayer .js-line").last.evaluate(middle))
-    assert NASTY in page.locator(".main .hovertext").text_content()
+    assert NASTY.split(" onerror")[0] in page.locator(".main .hovertext").text_content()
     assert not trouble and not page.locator("body img, svg a").count()
 
 

@@ -89,7 +89,7 @@ def test_training_works_with_nowhere_to_cache_compiled_code(command, tmp_path, m
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("rlbench t", "train tune"),
+        ("rlbench t", "train tune table"),
         ("rlbench train env=cartp", "env=cartpole"),
         ("rlbench tune algo=dqn algo.target_sync_", "algo.target_sync_unit="),
         ("rlbench resume ", ""),

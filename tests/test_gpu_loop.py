@@ -21,6 +21,7 @@ from rlbench.envs.task import Task
 from rlbench.trial import launches
 from rlbench.trial.training import Training
 
+SLOW = ("Snake's network", "λ-returns", "a maze")
 TEAM_SIZE = Network.team_size
 PROBE = "env=bias device=cuda algo.gamma=0.9 eval.every=null"
 LOOP, AB = ([(0, 1)], 5), ([(1, 0), (1, 1)], 3)  # each state's next one and reward; the time limit
@@ -62,7 +63,9 @@ def spy(monkeypatch):
     return steps
 
 
-@pytest.mark.parametrize("name", loop_path.STUDIES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in loop_path.STUDIES]
+)
 def test_a_team_matches_one_thread_in_either_order(gpu, monkeypatch, name):
     if name == "CartPole":
         monkeypatch.setattr(Network, "team_size", TEAM_SIZE)
@@ -109,6 +112,7 @@ def test_tables_bootstrap_through_time_limits(gpu, train, probe, algo):
     ],
     ids=[*SWITCHES, "pqn"],
 )
+@pytest.mark.slow
 def test_networks_bootstrap_through_time_limits(gpu, train, probe, learner):
     gpu.order = -1
     assert_probes(train, probe, learner, 0.1)

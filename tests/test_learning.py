@@ -42,7 +42,7 @@ def test_tables_bootstrap_through_time_limits(train, algo):
     assert_probes(train, f"algo={algo} algo.alpha=0.5 algo.epsilon.end=1 budget.steps=4000", 1e-6)
 
 
-@pytest.mark.parametrize("backend", ["compiled", "torch"])
+@pytest.mark.parametrize("backend", ["compiled", pytest.param("torch", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("switch", SWITCHES + HEADS)
 def test_networks_bootstrap_through_time_limits(train, backend, switch):
     assert_probes(train, f"{REPLAY} backend={backend} {switch}", 0.1)

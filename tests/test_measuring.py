@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_same_study, curves, weights
 
 import rlbench
-from rlbench.analysis.verdict import verdict
+from rlbench.analysis.verdict import findings
 
 SHORT = "env=cartpole budget.steps=4000 eval.episodes=5"
 LEARNERS = ["env=taxi algo=double_q budget.episodes=200", SHORT, f"{SHORT} backend=torch"]
@@ -124,7 +124,7 @@ def test_configurations_are_never_pooled_but_seeds_are(train):
 
 def test_a_setting_with_no_effect_is_reported(train):
     study = train("env=taxi budget.episodes=300 reward.clip=null,30 algo.alpha=0.1,0.9")
-    said = " ".join(verdict(study.collection.rankings[0]))
+    said = " ".join(findings(study.collection.rankings[0]))
     assert "reward.clip changed nothing" in said and "algo.alpha changed nothing" not in said
 
 

@@ -86,7 +86,10 @@ def test_a_sweep_of_settings_compiles_once_and_resumes_exactly(train, stopped):
     assert_same_study(rlbench.resume(stopped(line)), study)
 
 
-@pytest.mark.parametrize("learner", ["algo=sarsa", "algo.hidden=[8] algo.batch_size=4"])
+@pytest.mark.parametrize(
+    "learner",
+    ["algo=sarsa", pytest.param("algo.hidden=[8] algo.batch_size=4", marks=pytest.mark.slow)],
+)
 def test_a_gpu_runs_them_as_a_cpu_does(train, gpu, learner):
     line = f"{SHOP} {learner} budget.steps=60 env.max_steps=9 eval.episodes=2 eval.every=30 seeds=2"
     line += " eval.keep=best" * (learner == "algo=sarsa")

@@ -46,7 +46,7 @@ def test_a_budget_can_be_extended(train, monkeypatch, seconds):
     assert_same_study(rlbench.resume(study, ["budget.steps=5e3"]), train(line, "budget.steps=5000"))
     for change, message in [
         ("budget.steps=10", "only grow"),
-        ("algo.gamma=0.5", "can change only"),
+        ("algo.gamma=0.5", "can sweep one"),
     ]:
         with pytest.raises(rlbench.UserError, match=message):
             rlbench.resume(study, [change])

@@ -129,8 +129,8 @@ def test_each_default_space_fits_its_algorithms(line):
     ("line", "message"),
     [
         ("algo=value_iteration", "nothing to tune"),
-        ("algo=sarsa,q_learning", "only keys under algo and reward"),
-        ("env.slip=0,0.1", "only keys under algo and reward"),
+        ("budget.steps=10,20", "only keys under algo and reward"),
+        ("algo=sarsa,value_iteration", "nothing to tune"),
         ("algo.gama=0.1,0.2", r"Did you mean algo.gamma\?"),
         ("algo.gamma=interval(0.5,2)", "algo.gamma=2"),
         ("algo.alpha=tag(log,interval(0,1))", "above 0"),

@@ -144,6 +144,7 @@ WHOLE_LINES = {
     "reward.bonus": "reward.bonus=0.25 reward.bonus_step=2",
 }
 NAMES = {"env.name", "algo.name", "algo.family", "reward.name"}
+WALKED_ONCE = {"algo.exploration"}  # it compiles another loop for each learner
 HOW_IT_RUNS = {"device", "threads", "workers", "out", "checkpoint", "mlflow", "launcher"}
 ABOUT_THE_REPORT = {"claims", "reproduce"}
 ABOUT_THE_DESIGN = {"auto", "sweep"}  # test_growing.py and test_designs.py have these
@@ -177,7 +178,8 @@ def outcome(study):
 def walked(context):
     values = dict(flatten(config_of(context).model_dump(mode="json")))
     sections = tuple(f"{name}." for name in CONTEXTS[context].split())
-    return {k: v for k, v in values.items() if f"{k}.".startswith(sections) and k not in NAMES}
+    left_out = NAMES | (set() if context == next(iter(CONTEXTS)) else WALKED_ONCE)
+    return {k: v for k, v in values.items() if f"{k}.".startswith(sections) and k not in left_out}
 
 
 @pytest.mark.parametrize("context", CONTEXTS)

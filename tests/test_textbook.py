@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import gymnasium
+import loop_path
 import numpy as np
 import probes
 import pytest
@@ -220,20 +221,12 @@ def test_ties_favour_no_action(train, line):
     assert min(np.bincount(probes.Tie.actions[:2000], minlength=4)) > 430
 
 
-SMALL = "eval.episodes=3 algo.tiles.bins=4 budget.steps=3000"
-MIXES = [  # between them, every new part
-    f"env=mountaincar algo=sarsa algo.trace=0.9 algo.alpha=1/N {SOFTMAX} {SMALL}",
-    "env=taxi algo=dyna_q algo.rule=double algo.alpha=1/N algo.exploration=ucb budget.steps=3000",
-    "env=windy env.gusts=true algo=monte_carlo budget.steps=3000",
-]
-
-
-@pytest.mark.parametrize("line", MIXES)
-def test_each_resumes_exactly_and_is_the_same_on_a_gpu(train, stopped, gpu, line):
-    whole = train(line, "seeds=2 device=cpu")
-    assert_same_study(rlbench.resume(stopped(line, "seeds=2 device=cpu")), whole)
-    np.testing.assert_array_equal(weights(train(line, "seed=1 device=cpu")), weights(whole, 1))
-    assert_same_study(train(line, "seeds=2 device=cuda"), whole)
+@pytest.mark.parametrize("line", loop_path.TEXTBOOK.values(), ids=loop_path.TEXTBOOK)
+def test_each_resumes_exactly_and_is_the_same_alone(train, stopped, line):
+    """test_gpu_loop.py has these on a GPU."""
+    whole = train(line, "seeds=2")
+    assert_same_study(rlbench.resume(stopped(line, "seeds=2")), whole)
+    np.testing.assert_array_equal(weights(train(line, "seed=1")), weights(whole, 1))
 
 
 def test_a_network_explores_by_softmax(train):

@@ -195,6 +195,7 @@ def test_a_study_is_logged_later_if_the_server_was_down(monkeypatch, command):
         assert run.info.status == "FINISHED" and len(history(client, run, "train/reward")) == 50
 
 
+@pytest.mark.slow
 def test_a_locked_store_loses_nothing():
     rlbench.train(QUICK)
     with closing(sqlite3.connect("outputs/mlflow.db")) as other:

@@ -124,7 +124,8 @@ def read_sweep(
 
 def parse(parser: OverridesParser, line: str) -> Override:
     key, equals, value = line.partition("=")
-    bare_key = key.lstrip("+")
+    if not (bare_key := key.lstrip("+")).lstrip("~"):
+        raise UserError(f"{line!r} isn't key=value: it has no key.")
     is_plain = value not in ("null", "") and value[0] not in "'\""
     if is_plain and _TEXT_KEYS.fullmatch(bare_key):
         line = f"{key}={_quote(value)}"  # `out=1e3` names a folder, and `#` is a wall
