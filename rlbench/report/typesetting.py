@@ -77,13 +77,14 @@ def latex(found: pd.DataFrame, words: str) -> str:
         " & ".join(map(escaped, row)) + r" \\" for row in [found.columns, *found.to_numpy()]
     )
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{escaped(words)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # only ever shrinks
         rf"\begin{{tabular}}{{{'r' * found.shape[1]}}}",
         *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

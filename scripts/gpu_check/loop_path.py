@@ -47,6 +47,14 @@ NETWORKS = {
     "λ-returns": f"{CARTPOLE} algo=pqn algo.layer_norm=false algo.envs=4 algo.rollout=16 "
     "reward.function=rewards:upright",
 }
+TEXTBOOK = {
+    "traces, tiles and softmax": "env=mountaincar algo=sarsa algo.trace=0.9 algo.alpha=1/N "
+    "algo.exploration=softmax algo.tiles.bins=4 eval.episodes=3 budget.steps=3000",
+    "Dyna and UCB": "env=taxi algo=dyna_q algo.rule=double algo.alpha=1/N algo.exploration=ucb "
+    "budget.steps=3000",
+    "Monte Carlo": "env=windy env.gusts=true algo=monte_carlo budget.steps=3000",
+}
+TABLES |= TEXTBOOK
 STUDIES = TABLES | NETWORKS
 
 
