@@ -125,7 +125,8 @@ def advice(collection: "Collection") -> list[str]:
     if needed > _FAR:
         return [f"Even {_FAR:,} seeds may not settle this. A wider eval.margin would."]
     count = max(now + 10, int(float(f"{needed:.2g}")))
-    more = f"About {count - now:,} more seeds for each configuration would settle this."
+    question = "claims" if found else "ranking"
+    more = f"About {count - now:,} more seeds for each configuration would settle the {question}."
     if "seed=" in " ".join(
         line for line in collection.folders[0].manifest["overrides"] if "," in line
     ):

@@ -110,7 +110,10 @@ class Explorer {
   drawCurves(groups, visible) {
     const metric = this.find("[data-metric]").value, key = this.find("[data-group]")?.value;
     const names = [metric, ...Object.keys(this.frames).filter((name) => name != metric)];
-    this.section.querySelectorAll(".main, .others .chart").forEach((element, i) => draw(element, this.chart(names[i], groups), this.colours));
+    this.section.querySelectorAll(".main, .others .chart").forEach((element, i) => {
+      const chart = this.chart(names[i], groups);
+      chart.series.some((series) => series.style == "line") ? draw(element, chart, this.colours) : Plotly.purge(element);
+    });
     const sizes = [...new Set(groups.map((group) => group.rows.length))];
     const what = key
       ? `Each curve is the mean of ${sizes.join(" or ")} of the table's rows. ${this.isMatched ? `The groups differ only in ${key}.` : "The groups differ in their other settings too, so no gap can be put down to this key."}`
