@@ -71,7 +71,7 @@ def resume(
     lines, began = _words(overrides), time.monotonic()
     with tracking.tracker_for(lines) as tracker:
         from rlbench.store.folder import Folder
-        from rlbench.study import runner
+        from rlbench.study import resuming
 
         if (home := Folder(Path(folder).expanduser().absolute())).awaits_searches:
             from rlbench.study import contest
@@ -79,7 +79,7 @@ def resume(
             return contest.finish(home, lines, tracker, force)
         opened, own = Folder.open(folder), None if config_dir is None else Path(config_dir)
         if "search" not in opened.manifest:
-            return runner.finish(opened, lines, tracker, force, own)
+            return resuming.finish(opened, lines, tracker, force, own)
         from rlbench.study import searching
 
         return searching.resume(opened, lines, tracker, began, force)

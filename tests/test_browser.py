@@ -35,7 +35,7 @@ def opened(browser, study, width):
 
 
 def drawn(page):
-    lines = "chart => (chart.data ?? []).filter(t => t.hoverinfo == 'text').map(t => [t.name, t.x, t.y])"
+    lines = "c => (c.data ?? []).filter(t => t.hoverinfo == 'text').map(t => [t.name, t.x, t.y])"
     return {name: np.array(points) for name, *points in page.locator(".main").evaluate(lines)}
 
 

@@ -27,7 +27,7 @@ from rlbench.store.files import write_text
 from rlbench.store.folder import SEARCHES, Folder
 from rlbench.store.manifest import entries_of
 from rlbench.store.revision import stored_configuration
-from rlbench.study import creation, runner, searching
+from rlbench.study import creation, resuming, runner, searching
 from rlbench.study.outcome import Interrupted, Study
 from rlbench.trial.spec import by_spec
 
@@ -114,7 +114,7 @@ def _run(
             )
         _gather(home, finals, plan, said)
         (home.path / SEARCHES).unlink()
-    return runner.finish(home, lines, tracker, force)
+    return resuming.finish(home, lines, tracker, force)
 
 
 def _search(

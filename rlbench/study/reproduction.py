@@ -18,7 +18,7 @@ from rlbench.execution import running
 from rlbench.report import comparisons, console, html
 from rlbench.store.files import write_csv, write_text
 from rlbench.store.folder import Folder
-from rlbench.study import creation, runner
+from rlbench.study import creation, resuming, runner
 from rlbench.study.outcome import Interrupted, Study
 from rlbench.trial.spec import Trial
 
@@ -77,7 +77,7 @@ def _is_how_to_run(line: str) -> bool:
 
 def _run(lines: list[str], path: Path, tracker: tracking.Tracker | None) -> Study:
     if Folder(path).is_study:
-        return runner.finish(*_begun(lines, path), tracker)
+        return resuming.finish(*_begun(lines, path), tracker)
     return runner.start(*_new(lines, path), tracker)
 
 
@@ -122,8 +122,8 @@ def _open(
     if Folder(path).is_study:
         folder, changes = _begun(lines, path)
         locks.enter_context(folder.lock())
-        trials = creation.stored_trials(folder, runner.reopen(folder, changes))
-        return folder, runner.admit(folder, trials, force=False)
+        trials = creation.stored_trials(folder, resuming.reopen(folder, changes))
+        return folder, resuming.admit(folder, trials, force=False)
     configurations, lines = _new(lines, path)
     work, folder, notes = runner.prepare(configurations)
     locks.enter_context(folder.lock())

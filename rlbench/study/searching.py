@@ -26,7 +26,7 @@ from rlbench.execution.workers import unfinished
 from rlbench.store.files import write_text
 from rlbench.store.folder import TUNED, Folder
 from rlbench.store.revision import stored_configuration
-from rlbench.study import creation, effectiveness, runner
+from rlbench.study import creation, effectiveness, resuming, runner
 from rlbench.study.outcome import Interrupted, Search, Study
 from rlbench.study.proposing import Point, proposals, values_at
 from rlbench.study.runner import StudyRunner
@@ -98,8 +98,8 @@ def resume(
         changes = dict.fromkeys(_ENDS) | changes
     with folder.lock():
         limits = read_limits(changes, _record(folder)["limits"])
-        configurations = runner.reopen(folder, rest)
-        runner.admit(folder, creation.specify_trials(configurations), force, may_grow=True)
+        configurations = resuming.reopen(folder, rest)
+        resuming.admit(folder, creation.specify_trials(configurations), force, may_grow=True)
         creation.extend(folder, [], search=_record(folder) | {"limits": limits.model_dump()})
         study_runner = StudyRunner.of(folder, tracker, configurations[0].config.mlflow)
         return _search(
@@ -246,7 +246,7 @@ def _measure_afresh(
     ]
     try:
         if home.is_study:
-            return runner.finish(home, lines, tracker, force)
+            return resuming.finish(home, lines, tracker, force)
         return runner.start(pair, [], tracker)
     except Interrupted as stop:
         raise Interrupted(study_runner.folder.path, stop.signal) from None
