@@ -186,6 +186,27 @@ def test_tiles_are_linear_values_over_offset_grids(train, trace):
     np.testing.assert_allclose(found, q, atol=1e-5)
 
 
+@pytest.mark.parametrize("tilings", [3, 5, 8, 10])
+def test_every_feature_gets_every_offset(tilings):
+    box = Encoding(gymnasium.spaces.Box(0, 1, (6,)), False, is_tiled=True)
+    offsets = config_of(f"algo.tiles.tilings={tilings}").algo.tiles.tiles(box).offsets
+    np.testing.assert_allclose(np.sort(offsets.T), [np.arange(tilings) / tilings] * 6)
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("env=blackjack algo=monte_carlo eval.episodes=5", "algo.alpha"),
+        ("env=cliff algo=dyna_q", "algo.gamma"),
+        ("env=taxi algo.exploration=ucb", "algo.ucb"),
+        ("env=taxi algo.exploration=softmax", "algo.temperature.end"),
+    ],
+)
+def test_each_can_be_tuned(train, line, key):
+    limits = "budget.episodes=9 tune.candidates=2 tune.final_seeds=1 seeds=1 mlflow.enabled=false"
+    assert key in rlbench.tune(f"{line} {limits}").best
+
+
 def test_too_many_tiles_share_their_rows_evenly():
     box = Encoding(gymnasium.spaces.Box(0, 1, (12,)), False, is_tiled=True)
     tiles = config_of("algo.tiles.max_rows=100").algo.tiles.tiles(box)

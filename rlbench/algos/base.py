@@ -130,6 +130,11 @@ class Learner(Algo):
         return {"alpha_schedule": alpha, "epsilon_schedule": self.exploring()}
 
     @property
+    def space(self) -> str:
+        """The file under conf/space that a search uses by default."""
+        return self.family
+
+    @property
     def copies(self) -> int:
         """Of the environment."""
         return 1

@@ -56,7 +56,9 @@ class Schedule(Decay):
     @model_validator(mode="after")
     def _falls(self) -> Self:
         if self.kind == "exponential" and self.start < self.end:
-            raise ValueError("an exponential schedule can't start below its end; lower its end")
+            raise ValueError(
+                f"an exponential schedule can't start below its end, {self.end:g}; lower its end"
+            )
         return self
 
 

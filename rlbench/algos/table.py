@@ -56,6 +56,10 @@ class Tabular(Learner):
             )
         return Layout(encoding)
 
+    @property
+    def space(self) -> str:
+        return "table"
+
     def _rows(self, spec: "TrialSpec") -> int:
         return self.tiles.rows(spec.encoding) if spec.encoding.is_tiled else spec.encoding.shape[0]
 
@@ -147,7 +151,8 @@ class TemporalDifference(Tabular):
 
     def footprint(self, spec: "TrialSpec") -> Footprint:
         window = window_bytes(spec, min(self.n_step, spec.task.max_steps))
-        return Footprint(super().footprint(spec).host + window)
+        traces = 20 * self._rows(spec) * spec.actions * (self.trace > 0)
+        return Footprint(super().footprint(spec).host + window + traces)
 
     def step_seconds(self, spec: "TrialSpec") -> float:
         return super().step_seconds(spec) * (3 if self.trace else 1)

@@ -78,7 +78,7 @@ def read_request(lines: Sequence[str], catalogue: Catalogue) -> Request:
     typed = {parse(parser, line).key_or_group for line in ranges}
     if named or not ranges:
         given = {line.lstrip("+").partition("=")[0] for line in fixed}
-        listed = _read_space(named[-1] if named else start.config.algo.family, catalogue)
+        listed = _read_space(named[-1] if named else start.config.algo.space, catalogue)
         typed |= listed.keys() if named else set()
         listed = {k: v for k, v in listed.items() if k not in given and (named or _acts(start, k))}
         ranges = [f"{key}={text}" for key, text in listed.items()] + ranges

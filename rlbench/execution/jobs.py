@@ -103,6 +103,9 @@ def require(spec: TrialSpec, needed: int, room: int, kind: str) -> None:
     if needed > room:
         is_replay = spec.footprint.frames and needed > 2 * spec.footprint.network
         fix = "algo.buffer_size" if is_replay else "algo.hidden, algo.batch_size or algo.envs"
+        if not spec.config.algo.has_network:
+            sizes = "algo.outcomes", "algo.envs", *["algo.tiles.max_rows"] * spec.encoding.is_tiled
+            fix = " or ".join([*filter(spec.config.value_at, sizes), "env.max_steps"])
         raise UserError(
             f"One trial needs about {needed / 1e9:,.1f} GB of {kind}, and {room / 1e9:,.1f} GB "
             f"can be spared. Lower {fix}."

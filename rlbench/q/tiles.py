@@ -3,6 +3,8 @@
 Where `tiles` is None, an observation is a state's number, and that is its only row.
 """
 
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +24,10 @@ class Tiles(NamedTuple):
 
     @classmethod
     def of(cls, grid: Array, tilings: int, rows: int) -> "Tiles":
-        """The offsets are odd multiples of one unit, so that they don't line up on a diagonal."""
-        offsets = np.outer(range(tilings), range(1, 2 * len(grid), 2)) % tilings / tilings
+        """Each feature shifts by its own odd stride, which takes it through every offset."""
+        strides = (n for n in itertools.count(1, 2) if math.gcd(n, tilings) == 1)
+        shifts = np.outer(range(tilings), list(itertools.islice(strides, len(grid))))
+        offsets = shifts % tilings / tilings
         features = fixed(len(grid)) if len(grid) <= 8 else len(grid)
         hashed = rows if rows < tile_count(grid, tilings) else 0
         return cls(extent(tilings), features, np.array(grid, float), offsets, hashed)
