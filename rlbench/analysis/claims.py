@@ -278,4 +278,4 @@ def _by_seed(metric: str, chosen: pd.DataFrame, folder: Folder) -> pd.Series:
 
 
 def rows(collection: Collection) -> list[dict[str, Any]]:
-    return [found.row for found in findings(collection)]
+    return [found.row for found in collection.claims]

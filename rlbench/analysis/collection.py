@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -22,6 +22,9 @@ from rlbench.config.validation import Validator, changed, revised, validate
 from rlbench.errors import UserError, suggest
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry
+
+if TYPE_CHECKING:
+    from rlbench.analysis.claims import Finding
 
 
 @dataclass(frozen=True)
@@ -222,6 +225,13 @@ class Collection:
     def judged(self) -> list[Ranking]:
         """The rankings in which keys are judged."""
         return [self.aggregate.ranking, *self.rankings] if self.aggregate else self.rankings
+
+    @cached_property
+    def claims(self) -> "list[Finding]":
+        """Judged once, since some of them read every trial's whole curve."""
+        from rlbench.analysis import claims
+
+        return list(claims.findings(self))
 
     def findings(self, ranking: Ranking) -> list[str]:
         return [] if self.space else findings(ranking)

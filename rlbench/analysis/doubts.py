@@ -55,7 +55,7 @@ def of_ranking(ranking: Ranking) -> Doubt | None:
 def of_study(collection: "Collection") -> Iterator[Doubt]:
     """An experiment with claims asks about those, and any other about its rankings."""
     counts = collection.results["configuration"].value_counts().to_dict()
-    if found := list(claims.findings(collection)):
+    if found := collection.claims:
         for each in found:
             seeds = {number: counts[number] for number in each.configurations}
             if each.can_be_settled and (each.verdict == claims.INCONCLUSIVE or each.seeds < PLENTY):
@@ -115,11 +115,10 @@ def advice(collection: "Collection") -> list[str]:
             r.table["seeds"].any() and not r.is_exact.all() for r in collection.rankings
         )
         return [f"To add seeds: {resume} seeds=30"] * is_sampled
-    if found := list(claims.findings(collection)):
+    if found := collection.claims:
         needed = max(each.seeds_to_settle for each in found)
     else:
-        whole = [collection.aggregate.ranking] if collection.aggregate else []
-        needed = max(map(seeds_to_settle, [*collection.rankings, *whole]))
+        needed = max(map(seeds_to_settle, collection.judged))
     if not needed:
         return []
     if needed > _FAR:
@@ -149,11 +148,12 @@ def _about_stages(collection: "Collection", resume: str) -> list[str]:
     if next_stage(collection):
         limit = f" of {limits.max_seconds:g} seconds" if limits.max_seconds else ""
         return [f"{said}, and stopped at its time limit{limit}. To go on: {resume}"]
-    if any(doubt.is_open for doubt in of_study(collection)):
+    left = list(of_study(collection))
+    if any(doubt.is_open for doubt in left):
         return [
             f"{said}, and reached its limit with the question open. "
             f"To go on: {resume} auto.max_seeds={4 * limits.max_seeds}"
         ]
-    if list(of_study(collection)):
+    if left:
         return [f"{said}, its limit. It takes {PLENTY} to rule out most rare failures."]
     return [f"{said}, and stopped with nothing left in doubt."]

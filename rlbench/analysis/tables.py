@@ -14,11 +14,13 @@ EFFECT_COLUMNS = ["key", "share", "difference", "low", "high", "verdict", "margi
 
 
 def combined(rankings: Sequence[Ranking]) -> pd.DataFrame:
-    tables = [r.table.assign(measure=r.measure) for r in rankings]
-    tables = [
-        t.assign(task=r.title) if r.title else t for t, r in zip(tables, rankings, strict=True)
-    ]
-    return pd.concat(tables, ignore_index=True)
+    return _by_task([r.table.assign(measure=r.measure) for r in rankings], rankings)
+
+
+def _by_task(tables: Sequence[pd.DataFrame], rankings: Sequence[Ranking]) -> pd.DataFrame:
+    pairs = zip(tables, rankings, strict=True)
+    named = [t.assign(task=r.title) if r.title else t for t, r in pairs]
+    return pd.concat(named, ignore_index=True)
 
 
 def display_columns(ranking: Ranking, most: int) -> dict[str, list[str]]:
@@ -89,8 +91,7 @@ def effects(ranking: Ranking) -> pd.DataFrame:
 
 
 def combined_effects(rankings: Sequence[Ranking]) -> pd.DataFrame:
-    tables = [effects(r).assign(task=r.title) if r.title else effects(r) for r in rankings]
-    return pd.concat(tables, ignore_index=True)
+    return _by_task(list(map(effects, rankings)), rankings)
 
 
 def display_effects(ranking: Ranking, most: int) -> dict[str, list[str]]:

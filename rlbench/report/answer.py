@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from rlbench.analysis import claims, doubts
+from rlbench.analysis import doubts
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.tables import display_effects
 from rlbench.analysis.wording import listed
@@ -38,7 +38,7 @@ def answer(collection: Collection) -> dict[str, Any]:
         "varying": collection.keys,
         "commands": [line for folder in collection.folders for line in _commands(folder)],
         "parts": parts,
-        "claims": list(claims.findings(collection)) if len(collection.folders) == 1 else [],
+        "claims": collection.claims if len(collection.folders) == 1 else [],
         "advice": doubts.advice(collection),
     }
 

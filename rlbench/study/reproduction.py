@@ -10,7 +10,6 @@ import pandas as pd
 import yaml
 
 from rlbench import tracking
-from rlbench.analysis import claims
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import Configuration, expand
 from rlbench.errors import UserError, suggest, without_passwords
@@ -143,7 +142,7 @@ def _section(
         "problems": study.collection.problems(),
         "rows": [
             {"study": name, **found.row, "figure": page.figure(comparisons.of_claim(found))}
-            for found in claims.findings(study.collection)
+            for found in study.collection.claims
         ],
         "figures": [
             (html.embed(file.read_bytes()), caption)

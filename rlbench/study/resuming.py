@@ -82,12 +82,14 @@ def finish(
         if stopped := budgets.pending(folder):
             cluster_job.recall(stopped)
             stopped.upgrade()
-        extension.check(folder, _read_resumable(lines)[1] if growing_lines else {})
-        revision.keep_labels(folder, _read_resumable(lines)[0])
+        changes, budget = _read_resumable(lines)
+        if growing_lines:
+            extension.check(folder, budget)
+        revision.keep_labels(folder, changes)
         for each in filter(None, (folder.manifest.get(growing.INTENT), growing_lines)):
             _grow(folder, configurations, each, config_dir, force)
             configurations = reopen(folder, lines)
-        side = extension.choose(folder, _read_resumable(lines)[1])
+        side = extension.choose(folder, budget)
         if side != folder:
             return _extend(runner, side, lines, force)
         trials = creation.stored_trials(folder, configurations)
