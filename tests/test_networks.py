@@ -30,6 +30,7 @@ from rlbench.q.architecture import Architecture
 from rlbench.q.mlp.network import Mlp
 from rlbench.q.mlp.optimiser import OPTIMISERS
 from rlbench.q.mlp.target_cache import TargetCache
+from rlbench.q.torch import device, differences
 from rlbench.q.torch import network as torch_network
 from rlbench.q.torch.population import CONTROLS, Population
 from rlbench.trial.checkpoint import weights_of
@@ -227,6 +228,37 @@ def test_a_population_of_convolutional_networks_matches_plain_layers():
         torch.testing.assert_close(
             found[t], value + advantages - advantages.mean(1, True), atol=1e-4, rtol=0
         )
+
+
+@pytest.mark.parametrize("layer_norm", [False, True])
+@settings(max_examples=20)
+@given(
+    conv=st.lists(
+        st.tuples(*map(st.sampled_from, ([16, 32, 48, 64], [1, 2, 3], [1, 2], [0, 1]))),
+        min_size=1,
+        max_size=3,
+    ),
+    channels=st.integers(1, 5),
+    count=st.sampled_from([1, 3, 8, 13]),
+)
+def test_convolving_differences_matches_torch(layer_norm, conv, channels, count):
+    net = Architecture(
+        (channels, 17, 19), False, 3, (8,), tuple(conv), 1 / 255, layer_norm=layer_norm
+    )
+    rng = np.random.default_rng(count)
+    background, sprites = (rng.integers(256, size=(2, n, net.features)) for n in (1, count))
+    frames = np.where(rng.random(sprites.shape) < 0.02, sprites, background)
+    frames[:, -1] = frames[:, count // 2]
+    images, weights = torch.tensor(frames).to(torch.uint8), list(map(net.initial_weights, (0, 1)))
+    lessons = torch.tensor(np.stack([frames[..., 0] % 3, rng.random((2, count))], 2)).float()
+    found = []
+    for threads in (1, 3):
+        with device.using("cpu", threads):
+            assert differences.suits(images, [16]) == (threads == 1)
+            population, controls = Population(net, weights, False), torch.ones(2, CONTROLS)
+            errors = population.learn(images, lessons, torch.ones(2, count, 1), controls)
+        found.append((errors, population.gradient))
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
 
 
 def test_quantile_loss_is_least_at_the_quantiles():

@@ -27,7 +27,8 @@ eval: {every: 15, unit: episodes, episodes: 30, interim_episodes: 3}
 claims:
   - source: Thesis, chart 20
     says: Tests average 2,018, taken as the score of a whole game.
-    at_least: 1816  # within a tenth, or better
+    single_run: true
+    at_least: 2018
 reproduce:
   order: 17
   on_request: true

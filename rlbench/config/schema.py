@@ -167,6 +167,7 @@ class Claim(Section):
     at_least: Number | None = None
     at_most: Number | None = None
     margin: Annotated[Number, Field(ge=0)] | None = None
+    single_run: bool = False
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:

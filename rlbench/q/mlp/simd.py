@@ -193,6 +193,17 @@ def where_positive(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
     return test(test, test, test), generate
 
 
+@intrinsic
+def nonzero_lanes(typing: Any, vector: Any) -> Any:
+    """A bit for each, NaN included. The first lane's is the lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", args[0], args[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.width)), ir.IntType(64))
+
+    return types.int64(vector), generate
+
+
 def _fused(builder: Any, factor: Any, vector: Any, addend: Any) -> Any:
     operation = "fma" if is_for_gpu(builder) else "fmuladd"  # a CPU may have no fused one
     kind, name = vector.type, f"llvm.{operation}.v{vector.type.count}f32"

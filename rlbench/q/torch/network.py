@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlbench.q.architecture import Architecture
+from rlbench.q.torch import differences
+from rlbench.q.torch.differences import Convolution
 from rlbench.q.torch.large_layers import LargeLayer, is_large
 
 Parameters = dict[str, Tensor]
@@ -23,6 +25,8 @@ def forward(
     """From [trial, sample, feature] to [trial, sample, action, head]."""
     if net.one_hot:
         x = (observations == torch.arange(net.inputs[0], device=observations.device)).float()
+    elif net.conv and not mixed and differences.suits(observations, [c[0] for c in net.conv]):
+        x = _convolve_differences(net, weights, observations)
     elif net.conv:
         x = _convolve(net, weights, observations, torch.bfloat16 if mixed else torch.float32)
     else:
@@ -48,6 +52,21 @@ def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
                 x = _normalise(x, gain[:, None], shift[:, None])
             x = x.relu_()
     return x
+
+
+def _convolve_differences(net: Architecture, weights: Parameters, images: Tensor) -> Tensor:
+    samples, images = images.shape[1], differences.after_a_typical_one(images)
+    x = torch.stack(images.unflatten(2, net.inputs).unbind(dim=2), dim=4).float()
+    for i, (_, side, stride, padding) in enumerate(net.conv):
+        filters = weights[f"conv{i}.weight"].flatten(2).mT.contiguous()
+        filters = filters * net.input_scale if i == 0 else filters
+        x = functional.pad(x, (0, 0, *[padding] * 4)) if padding else x
+        x = Convolution.apply(x, filters, weights[f"conv{i}.bias"], side, stride)
+        if net.layer_norm:
+            gain, shift = (weights[f"conv{i}.{n}"][:, None, None, None] for n in ("gain", "shift"))
+            x = _normalise(x, gain, shift)
+        x = x.relu_()
+    return x[:, -samples:].flatten(2)
 
 
 def _convolve(net: Architecture, weights: Parameters, images: Tensor, dtype: torch.dtype) -> Tensor:
