@@ -20,6 +20,7 @@ eval:
   unit: steps  # the unit of eval.every: steps, episodes or updates
   interim_episodes: auto  # episodes in each evaluation during training, at most eval.episodes; auto: 10, or 1 for a task with no end
   epsilon: 0.0  # the chance of a random action in evaluations
+  exact: true  # false: play episodes even where the model is known
   keep: last  # the weights to keep and rank: last, or best in the evaluations during training
   threshold: null  # the return that counts as solved; null: the environment's, or within 5% of the optimum
   metric: eval_return  # what to rank by; interim_return and train_return reward quick learning; also eval_reward_per_step, env=fruit's eval_efficiency, and eval_KEY for a key of env.info, or -eval_KEY if less is better
@@ -40,6 +41,7 @@ out: null  # the study's folder; null: a new one under outputs/
 
 auto:  # seeds=auto gives up at the first limit reached
   max_seeds: 1000  # for each configuration
+  min_seeds: 75  # for the configurations that a claim is about, so that rare failures show
   max_seconds: 3600  # for each command; a stage starts only if it should end in time; null: no limit
 
 sweep:
@@ -59,7 +61,10 @@ mlflow:
   per_seed: false  # true: also a run for each seed, under its configuration's
   intervals: false  # true: also curves that end in _low and _high, for the 95% intervals
 
-claims: []  # statements for the report to judge; see docs/reproduction.md
+claims: []  # statements for the report to judge; see docs/claims.md
+claims_in_all: null  # correct the verdicts for this many claims, where several studies test one paper
+readings: null  # what the claims' source leaves unsaid: for each choice, its options and their overrides
+reading: {}  # to run only some options of a choice, as in reading.fit=batch
 reproduce: null  # how `rlbench reproduce` runs this experiment
 
 hydra:

@@ -307,12 +307,12 @@ def _play(options: argparse.Namespace) -> None:
 
 
 def _reproduce(options: argparse.Namespace) -> int:
-    from rlbench.report.console import print_table
+    from rlbench.report.console import print_claims
     from rlbench.study.reproduction import reproduce
 
     names, overrides = ([w for w in options.words if ("=" in w) == has] for has in (False, True))
     page, claims, studies = reproduce(names, overrides, options.quick, options.out)
-    print_table({name: claims[name].tolist() for name in ("claim", "measured", "verdict")})
+    print_claims(claims.to_dict("records"))
     print(f"Report: {page}")
     return max(map(_exit_code, studies))
 

@@ -12,7 +12,7 @@ from rlbench.algos.network import gpus
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
 from rlbench.config.sweep import expand
-from rlbench.config.trees import flatten
+from rlbench.config.trees import as_cell, flatten
 from rlbench.study import runner
 from rlbench.study.creation import specify_trials
 
@@ -150,9 +150,8 @@ def test_every_experiment_is_valid_and_its_claims_name_its_sweep(name):
             runner.prepare(expand([f"experiment={name}", *plan.quick], Catalogue()))
     for claim in found[0].config.claims:
         for key, values in [*claim.of.items(), *claim.minus.items()]:
-            assert set(values if isinstance(values, list) else [values]) <= {
-                c.swept[key] for c in found
-            }
+            wanted = map(as_cell, values if isinstance(values, list) else [values])
+            assert set(wanted) <= {c.swept[key] for c in found}
 
 
 def test_every_preset_is_valid():

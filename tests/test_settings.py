@@ -146,8 +146,8 @@ WHOLE_LINES = {
 NAMES = {"env.name", "algo.name", "algo.family", "reward.name"}
 WALKED_ONCE = {"algo.exploration"}  # it compiles another loop for each learner
 HOW_IT_RUNS = {"device", "threads", "workers", "out", "checkpoint", "mlflow", "launcher"}
-ABOUT_THE_REPORT = {"claims", "reproduce"}
-ABOUT_THE_DESIGN = {"auto", "sweep"}  # test_growing.py and test_designs.py have these
+ABOUT_THE_REPORT = {"claims", "claims_in_all", "reproduce"}
+ABOUT_THE_DESIGN = {"auto", "sweep", "readings", "reading"}  # each has tests of its own
 
 
 def other_value(key, value):

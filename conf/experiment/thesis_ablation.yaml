@@ -17,26 +17,31 @@ hydra:
 claims:
   - source: Thesis, section 5.2.3
     says: Stage 3 beats stage 1.
+    metric: late_eval_return
     of: {reward: survival_bonus, algo.buffer_size: 10000, algo.batch_size: 64}
     minus: {reward: fail_penalty, algo.buffer_size: 2000, algo.batch_size: 32}
     at_least: 0
   - source: Ablation
     says: Its reward scheme helps.
+    metric: late_eval_return
     of: {reward: survival_bonus}
     minus: {reward: fail_penalty}
     at_least: 0
   - source: Ablation
     says: Its larger buffer helps.
+    metric: late_eval_return
     of: {algo.buffer_size: 10000}
     minus: {algo.buffer_size: 2000}
     at_least: 0
   - source: Ablation
     says: Its larger batch helps.
+    metric: late_eval_return
     of: {algo.batch_size: 64}
     minus: {algo.batch_size: 32}
     at_least: 0
   - source: Recommendation 1
     says: A reward for reaching the goal improves learning.
+    metric: late_eval_return
     of: {reward: survival_bonus}
     minus: {reward: default}
     at_least: 0

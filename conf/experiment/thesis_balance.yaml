@@ -13,11 +13,13 @@ hydra:
 claims:
   - source: Recommendation 8
     says: Balanced rewards beat only positive ones.
+    metric: late_eval_return
     of: {reward: fail_penalty}
     minus: {reward: default}
     at_least: 0
   - source: Recommendation 8
     says: Balanced rewards beat negative ones.
+    metric: late_eval_return
     of: {reward: fail_penalty}
     minus: {reward: penalty_only}
     at_least: 0

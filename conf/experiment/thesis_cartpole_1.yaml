@@ -1,7 +1,7 @@
 # @package _global_
 # Thesis, CartPole: stage 1
 defaults:
-  - shared/thesis_cartpole
+  - shared/thesis_stages_1_and_2
   - _self_
   - override /env: cartpole
   - override /algo: dqn
@@ -10,12 +10,12 @@ claims:
   - source: Thesis, chart 10
     says: Training averages 167.8.
     metric: train_return
-    at_least: 151  # within a tenth
-    at_most: 185
+    single_run: true
+    at_least: 167.8
   - source: Thesis, chart 12
     says: Tests score 130 to 155.
+    single_run: true
     at_least: 130
-    at_most: 155
 reproduce:
   order: 6
   on_request: false

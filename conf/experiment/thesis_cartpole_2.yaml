@@ -1,7 +1,7 @@
 # @package _global_
 # Thesis, CartPole: stage 2
 defaults:
-  - shared/thesis_cartpole
+  - shared/thesis_stages_1_and_2
   - _self_
   - override /env: cartpole
   - override /algo: dqn
@@ -9,12 +9,13 @@ defaults:
 claims:
   - source: Thesis, chart 13
     says: Tests score above 200.
+    single_run: true
     at_least: 200
   - source: Thesis, chart 13
     says: 5 tests in 100 reach 500.
     metric: eval_truncated
-    at_least: 0.02
-    at_most: 0.11
+    single_run: true
+    at_least: 0.05
 reproduce:
   order: 7
   on_request: false

@@ -1,6 +1,6 @@
 # @package _global_
 # Thesis, CartPole: stage 3
-# Its shuffling of each sampled batch is left out: order can't change a mean loss.
+# Its shuffling of each sampled batch is left out: a random sample is already in random order.
 defaults:
   - shared/thesis_cartpole
   - _self_
@@ -8,16 +8,24 @@ defaults:
   - override /algo: dqn
   - override /reward: survival_bonus
 algo: {buffer_size: 10000, batch_size: 64}
+readings:
+  fit:  # 9 hours for 800 episodes suggests a separate fit for each sample
+    batch: []
+    each_sample: [algo.batch_size=1, algo.gradient_steps=64, algo.warmup=64]
+  penalty:  # whether "only one extra reward" leaves stage 1's −10 on failure
+    dropped: []
+    kept: [reward.failure=-10]
 claims:
   - source: Thesis, chart 15
     says: 95% of tests reach 500.
     metric: eval_truncated
-    at_least: 0.9
+    single_run: true
+    at_least: 0.95
   - source: Thesis, chart 17
     says: Training averages 155.
     metric: train_return
-    at_least: 139.5  # within a tenth
-    at_most: 170.5
+    single_run: true
+    at_least: 155
 reproduce:
   order: 8
   on_request: false

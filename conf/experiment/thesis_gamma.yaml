@@ -13,11 +13,13 @@ hydra:
 claims:
   - source: Recommendation 9
     says: γ from 0.9 to 0.99 beats lower values.
+    metric: late_eval_return
     of: {algo.gamma: [0.9, 0.95, 0.99]}
     minus: {algo.gamma: [0.5, 0.8]}
     at_least: 0
   - source: Recommendation 9
     says: It also beats higher values.
+    metric: late_eval_return
     of: {algo.gamma: [0.9, 0.95, 0.99]}
     minus: {algo.gamma: [0.999, 1.0]}
     at_least: 0

@@ -18,8 +18,10 @@ claims:
     at_most: 25  # a quarter of the goal's reward
   - source: Thesis, section 5.2.1
     says: The agent learns the shortest path.
+    metric: shortfall
     of: {budget.episodes: 180}
-    at_least: 77  # the optimum
+    single_run: true
+    at_most: 0
 reproduce:
   order: 3
   on_request: false

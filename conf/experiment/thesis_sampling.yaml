@@ -1,7 +1,6 @@
 # @package _global_
 # Thesis, CartPole: random against consecutive replay samples
-# Shuffling within a batch can't change a mean loss, so this is the part of the claim that can be
-# tested.
+# Shuffling a random sample changes nothing, so this is the part of the claim that can be tested.
 defaults:
   - shared/thesis_cartpole
   - _self_
@@ -15,6 +14,7 @@ hydra:
 claims:
   - source: Recommendation 3
     says: Shuffled replay samples improve DQN.
+    metric: late_eval_return
     of: {algo.replay: uniform}
     minus: {algo.replay: consecutive}
     at_least: 0

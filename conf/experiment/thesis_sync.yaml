@@ -18,13 +18,16 @@ claims:
     of: {algo.target_sync: 0}
     minus: {algo.target_sync: 4}
     at_least: 0
+    margin: 0.035  # a tenth of the usual swing
   - source: Thesis, section 5.2.3
     says: Syncing every 2 episodes learns worse than every 4.
+    metric: late_eval_return
     of: {algo.target_sync: 4}
     minus: {algo.target_sync: 2}
     at_least: 0
   - source: Recommendation 4
     says: Sync no more often than every 4 episodes.
+    metric: late_eval_return
     of: {algo.target_sync: [4, 8, 16]}
     minus: {algo.target_sync: [1, 2]}
     at_least: 0

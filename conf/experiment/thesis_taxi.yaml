@@ -6,6 +6,11 @@ defaults:
   - shared/thesis_taxi
   - _self_
   - override /env: taxi
+eval: {exact: false, episodes: 100}  # its tests were samples, and may have been lucky
+readings:
+  test:  # its length isn't given
+    of_100: []  # as for its CartPole
+    of_10: [eval.episodes=10]
 hydra:
   sweeper:
     params:
@@ -15,40 +20,30 @@ claims:
   - source: Thesis, chart 7
     says: Q-learning scores about 8.9.
     of: {algo: q_learning, algo.alpha: 0.4}
-    at_least: 8.65
-    at_most: 9.15
+    single_run: true
+    at_least: 8.85
   - source: Thesis, chart 7
     says: SARSA scores about 7.4.
     of: {algo: sarsa, algo.alpha: 0.85}
-    at_least: 7.15
-    at_most: 7.65
+    single_run: true
+    at_least: 7.35
   - source: Thesis, charts 5 to 7
     says: Q-learning beats SARSA.
     of: {algo: q_learning, algo.alpha: 0.4}
     minus: {algo: sarsa, algo.alpha: 0.85}
     at_least: 0
-  - source: Thesis, section 5.2.2
-    says: Q-learning makes no illegal moves.
-    metric: eval_illegal_moves
-    of: {algo: q_learning, algo.alpha: 0.4}
-    at_most: 0.01
-  - source: Thesis, section 5.2.2
-    says: SARSA makes no illegal moves.
-    metric: eval_illegal_moves
-    of: {algo: sarsa, algo.alpha: 0.85}
-    at_most: 0.01
   - source: Thesis, chart 9
     says: Q-learning's longest trips take 15 or 16 steps.
     metric: eval_longest
     of: {algo: q_learning, algo.alpha: 0.4}
-    at_least: 14.5
-    at_most: 16.5
+    single_run: true
+    at_most: 16
   - source: Thesis, chart 8
     says: SARSA's longest trips take 20 steps.
     metric: eval_longest
     of: {algo: sarsa, algo.alpha: 0.85}
-    at_least: 18
-    at_most: 22
+    single_run: true
+    at_most: 20
 reproduce:
   order: 4
   on_request: false

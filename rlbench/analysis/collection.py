@@ -16,6 +16,7 @@ from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.settings import ABSENT, GROUP_NAMES, Settings
 from rlbench.analysis.verdict import findings, verdict
 from rlbench.analysis.wording import listed
+from rlbench.config import readings
 from rlbench.config.schema import Config
 from rlbench.config.trees import as_cell, flatten
 from rlbench.config.validation import Validator, changed, revised, validate
@@ -24,7 +25,7 @@ from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry
 
 if TYPE_CHECKING:
-    from rlbench.analysis.claims import Finding
+    from rlbench.analysis.rulings import Ruling
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,10 @@ class Collection:
         return list(dict.fromkeys(keys))
 
     def _names_a_task(self, key: str) -> bool:
-        return settings.is_of_the_task(key)
+        """It may, if it moves with the environment."""
+        zipped = (group for group in self.members[0].config.sweep.zipped if key in group)
+        is_of_the_task = any(map(settings.is_of_the_task, next(zipped, [key])))
+        return is_of_the_task or key.startswith(readings.PREFIX)
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -227,11 +231,11 @@ class Collection:
         return [self.aggregate.ranking, *self.rankings] if self.aggregate else self.rankings
 
     @cached_property
-    def claims(self) -> "list[Finding]":
+    def claims(self) -> "list[Ruling]":
         """Judged once, since some of them read every trial's whole curve."""
-        from rlbench.analysis import claims
+        from rlbench.analysis import rulings
 
-        return list(claims.findings(self))
+        return list(rulings.of_study(self))
 
     def findings(self, ranking: Ranking) -> list[str]:
         return [] if self.space else findings(ranking)

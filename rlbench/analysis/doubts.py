@@ -25,11 +25,12 @@ class Doubt(NamedTuple):
 
     counts: dict[int, int]  # the seeds of each configuration that bears on it
     is_open: bool = True  # or else it lacks only the seeds that would show a rare outcome
+    plenty: int = PLENTY  # for that
 
     def next_stage(self, most: int) -> dict[int, int]:
         """Those with the fewest seeds catch up first."""
         fewest = min(self.counts.values())
-        count = min(stages.next_count(fewest) if self.is_open else PLENTY, most)
+        count = min(stages.next_count(fewest) if self.is_open else self.plenty, most)
         return {number: count for number, seeds in self.counts.items() if seeds < count}
 
 
@@ -55,11 +56,12 @@ def of_ranking(ranking: Ranking) -> Doubt | None:
 def of_study(collection: "Collection") -> Iterator[Doubt]:
     """An experiment with claims asks about those, and any other about its rankings."""
     counts = collection.results["configuration"].value_counts().to_dict()
-    if found := collection.claims:
-        for each in found:
+    if collection.claims:
+        least = collection.members[0].config.auto.min_seeds
+        for each in (each for ruling in collection.claims for each in ruling.findings):
             seeds = {number: counts[number] for number in each.configurations}
-            if each.can_be_settled and (each.verdict == claims.INCONCLUSIVE or each.seeds < PLENTY):
-                yield Doubt(seeds, each.verdict == claims.INCONCLUSIVE)
+            if each.can_be_settled and (each.verdict == claims.INCONCLUSIVE or each.seeds < least):
+                yield Doubt(seeds, each.verdict == claims.INCONCLUSIVE, least)
         return
     yield from filter(None, map(of_ranking, collection.rankings))
     is_sampled = not all(ranking.is_exact.all() for ranking in collection.rankings)
@@ -116,7 +118,7 @@ def advice(collection: "Collection") -> list[str]:
         )
         return [f"To add seeds: {resume} seeds=30"] * is_sampled
     if found := collection.claims:
-        needed = max(each.seeds_to_settle for each in found)
+        needed = max(each.seeds_to_settle for ruling in found for each in ruling.findings)
     else:
         needed = max(map(seeds_to_settle, collection.judged))
     if not needed:
@@ -155,5 +157,5 @@ def _about_stages(collection: "Collection", resume: str) -> list[str]:
             f"To go on: {resume} auto.max_seeds={4 * limits.max_seeds}"
         ]
     if left:
-        return [f"{said}, its limit. It takes {PLENTY} to rule out most rare failures."]
+        return [f"{said}, its limit. It takes {left[0].plenty} to rule out most rare failures."]
     return [f"{said}, and stopped with nothing left in doubt."]

@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from rlbench.config import budget, origins
+from rlbench.config import budget, origins, readings
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.loading import ALIAS, Layer, Loader, Tree, plain
 from rlbench.config.origins import Level, Origins
@@ -59,13 +59,15 @@ class Composer:
         self.parser = new_parser(self.loader)
         self._is_group = functools.cache(catalogue.is_group)
         self._own_bases: dict[tuple[str, ...], _Base] = {}
+        self._declared: dict[tuple[str, ...], readings.Declared] = {}
         self._resolver_cache = OmegaConf.get_cache(OmegaConf.create())  # one ${now:} for all jobs
 
     def compose(self, settings: Sequence[Setting]) -> Job:
+        reading, settings = readings.chosen(settings), self.spelled_out(settings)
         base, given = self._split(settings)
         command = origins.of_command([s for s in settings if not self.chooses_a_group(s)])
         written = base.origins | command
-        implied = _over_presets(base, command)
+        implied = _over_presets(base, command) | ({"reading": reading} if reading else {})
         if terms := (base.values | given).get("terms"):
             implied |= self._on_terms(show(terms), settings, base, written)
         values = base.values | given | implied
@@ -81,9 +83,22 @@ class Composer:
         is_record = origins.is_record(base.layers)
         return Job(updated(tree, followers), written, implied | followers, is_record, notes)
 
+    def declared(self, settings: Sequence[Setting]) -> readings.Declared:
+        """The readings of the chosen experiment."""
+        own = [s for s in settings if self.chooses_a_group(s) or overlap(s.key, "readings")]
+        lines = tuple(setting.text for setting in own)
+        if lines not in self._declared:
+            tree = self._base(with_tuned_env(own)).tree["readings"]
+            self._declared[lines] = readings.read(tree, self.parser)
+        return self._declared[lines]
+
+    def spelled_out(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+        has_some = readings.chosen(settings)
+        return readings.spelled_out(settings, self.declared(settings)) if has_some else settings
+
     def hydra_value(self, settings: Sequence[Setting], key: str) -> Any:
         """One of Hydra's own settings, which may refer to the others."""
-        base, given = self._split(settings, lenient=True)
+        base, given = self._split(self.spelled_out(settings), lenient=True)
         value: Any = base.hydra
         for name in key.split("."):
             value = value.get(name)

@@ -15,6 +15,8 @@ def idle_settings(config: Config) -> Iterator[Idle]:
         yield Idle("policy", "only algo=fixed plays it")
     if config.seeds != "auto":
         yield Idle("auto", "seeds isn't auto", "seeds")
+    if not config.claims:
+        yield Idle("auto.min_seeds claims_in_all", "there are no claims", "claims")
     yield from _of_evaluation(config)
 
 

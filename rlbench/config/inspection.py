@@ -10,6 +10,7 @@ from hydra._internal.utils import get_args_parser
 from rlbench.config.catalogue import Catalogue
 from rlbench.config.composer import Composer, as_user_error, with_tuned_env
 from rlbench.config.sweep import read_axes
+from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 
@@ -38,5 +39,5 @@ def _as_trained(composer: Composer, lines: Sequence[str]) -> list[str]:
     implied = {}
     with contextlib.suppress(UserError), as_user_error():  # an unfinished config can be shown too
         implied = composer.compose(settings).implied
-    own = [setting.text for setting in with_tuned_env(settings)]
-    return own + [f"++{key}={json.dumps(value)}" for key, value in implied.items()]
+    own = [setting.text for setting in with_tuned_env(composer.spelled_out(settings))]
+    return own + [f"++{key}={json.dumps(value)}" for key, value in flatten(implied)]

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from rlbench.config.catalogue import Catalogue
-from rlbench.config.schema import Config
+from rlbench.config.schema import ABOUT_CLAIMS, Config
 from rlbench.config.validation import validate
 
-_OF_THAT_STUDY = ("out", "launcher", "sweep", "claims", "reproduce", "workers", "terms")
+_OF_THAT_STUDY = ("out", "launcher", "sweep", "workers", "terms", *ABOUT_CLAIMS)
 
 
 def is_stored(tree: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """The sections that every study has. Each environment and algorithm brings its own."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +24,7 @@ from rlbench.sections import (
 
 Episodes = Annotated[int, Field(ge=1, le=10_000_000)] | Literal["auto"]
 FIRST_STAGE = 10  # seeds
+ABOUT_CLAIMS = ("claims", "claims_in_all", "readings", "reading", "reproduce")
 METRICS = (
     "eval_return",
     "interim_return",
@@ -81,6 +83,7 @@ class Evaluation(Section):
     unit: Varying[Unit]
     interim_episodes: Episodes
     epsilon: Share
+    exact: bool = True
     keep: Varying[Literal["last", "best"]]
     threshold: Varying[Number | None]
     metric: Varying[str]
@@ -94,6 +97,7 @@ class Curves(Section):
 class Auto(Section):
     max_seeds: Annotated[int, Field(ge=10, le=1_000_000)]
     max_seconds: Positive | None
+    min_seeds: Annotated[int, Field(ge=10, le=1_000_000)] = 75
 
 
 class Sweep(Section):
@@ -169,6 +173,16 @@ class Claim(Section):
     margin: Annotated[Number, Field(ge=0)] | None = None
     single_run: bool = False
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        least, most = self.at_least, self.at_most
+        return -math.inf if least is None else least, math.inf if most is None else most
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it says only that one side is better."""
+        return bool(self.minus) and self.bounds == (0, math.inf) and not self.single_run
+
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         if self.at_least is None and self.at_most is None:
@@ -220,6 +234,9 @@ class Config(Section):
     checkpoint: Checkpoint
     mlflow: Varying[Mlflow]
     claims: Varying[list[Claim]]
+    claims_in_all: Varying[Count | None] = None
+    readings: Varying[dict[str, dict[str, list[str]] | None] | None] = None
+    reading: Varying[dict[str, str]] = Field(default_factory=dict)
     reproduce: Varying[Reproduction | None]
     launcher: Varying[Launcher | None] = None  # a copy of hydra.launcher, if that is one of ours
 

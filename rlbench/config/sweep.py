@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rlbench.config import grid, hydra_settings
+from rlbench.config import grid, hydra_settings, readings
 from rlbench.config.catalogue import GROUPS, Catalogue
 from rlbench.config.composer import Composer, Job, as_user_error
 from rlbench.config.hydra_settings import is_for_launcher, read_launcher
@@ -45,7 +45,7 @@ class Configuration:
 
 
 def read_axes(composer: Composer, lines: Sequence[str]) -> list[Axis]:
-    """The user's overrides, after those that a named experiment sweeps."""
+    """The user's overrides, after those that a named experiment sweeps, and then its readings."""
     axes = [_axis(composer, line) for line in lines]
     fixed = [axis.settings[0] for axis in axes if not axis.swept]
     # Hydra looks for a planned sweep before it has picked an option of any swept group.
@@ -53,7 +53,8 @@ def read_axes(composer: Composer, lines: Sequence[str]) -> list[Axis]:
     planned = composer.hydra_value(fixed, "sweeper.params") or {}
     extra = [_axis(composer, f"{key}={values}") for key, values in planned.items()]
     _check_repeats(composer, axes)
-    return list({_head(axis): axis for axis in extra + axes}.values())
+    axes = list({_head(axis): axis for axis in extra + axes}.values())
+    return axes + readings.axes(composer.declared(fixed), axes)
 
 
 def _needs_a_group(setting: Setting) -> bool:
@@ -164,7 +165,7 @@ def _unplanned(composer: Composer, axes: list[Axis]) -> list[str]:
         for axis in axes
         if axis.swept and axis.key == "experiment"
         for setting in axis.settings
-        if composer.hydra_value([setting], "sweeper.params")
+        if composer.hydra_value([setting], "sweeper.params") or composer.declared([setting])
     ]
 
 

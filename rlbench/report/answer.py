@@ -61,5 +61,8 @@ def as_text(found: dict[str, Any]) -> str:
         )
         for part in found["parts"][:_MOST_ANSWERED]
     ]
-    paragraphs += [f"{each.claim.says} Verdict: {each.verdict}." for each in found["claims"]]
+    paragraphs += [
+        f"{each.claim.says} Verdict: {each.verdict}. {each.reason}".strip()
+        for each in found["claims"]
+    ]
     return "\n\n".join(paragraphs) + "\n"

@@ -70,6 +70,7 @@ class Heat:
     y: Any = None
     classes: Sequence[str] = ()  # the names of the values 0, 1, 2…, if they aren't amounts
     is_plan: bool = False  # square cells, with walls for a background
+    colours: Sequence[str] = COLOURS  # of the classes
 
 
 @dataclass(frozen=True)

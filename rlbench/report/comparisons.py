@@ -1,4 +1,4 @@
-"""The charts that compare scores: of configurations, of a key's values, of tasks and of claims."""
+"""The charts that compare scores: of configurations, of a key's values and of tasks."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ import numpy as np
 
 from rlbench.analysis import statistics
 from rlbench.analysis.aggregate import Aggregate
-from rlbench.analysis.claims import Finding
 from rlbench.analysis.effects import Effect
 from rlbench.analysis.ranking import Ranking
 from rlbench.analysis.wording import short_label, within
@@ -46,7 +45,7 @@ def of_ranking(ranking: Ranking) -> Iterator[Chart]:
         yield heat_map(ranking, down, across)
 
 
-def _dots(scores: statistics.Array) -> Series:
+def dots(scores: statistics.Array) -> Series:
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, scores.shape)
     rows = np.c_[np.arange(len(scores))] + jitter
     return Series("", scores.ravel(), rows.ravel(), "dots", colour=GREY)
@@ -62,7 +61,7 @@ def ranked(ranking: Ranking) -> Chart:
         "Ranking" if len(ranking.table) <= _MOST_RANKED else f"The best {_MOST_RANKED}",
         Axis.for_values(score_title(ranking), scores),
         Axis.of_names("", names, downward=True),
-        [_dots(scores), Series("", mean, rows, "points", low, high, is_across=True, notes=names)],
+        [dots(scores), Series("", mean, rows, "points", low, high, is_across=True, notes=names)],
         caption="Means with 95% intervals. A grey dot is a seed.",
     )
 
@@ -149,33 +148,4 @@ def profiles(whole: Aggregate) -> Chart:
         Axis("share of the trials that score more", limits=(-0.02, 1.02)),
         series,
         caption="The leading settings, over all environments. Higher is better.",
-    )
-
-
-def of_claim(found: Finding) -> Chart:
-    """The very quantity that judged it."""
-    values, claim = np.array([found.values[: 3 * _MOST_DOTS]]), found.claim
-    value, low, high = np.array(found.estimate)[:, None]
-    series = [
-        _dots(values),
-        Series("mean and interval", value, [0], "points", low, high, is_across=True),
-    ]
-    for place, (words, bound) in enumerate((("least", claim.at_least), ("most", claim.at_most)), 1):
-        if bound is not None:
-            series.append(
-                Series(
-                    f"claimed: at {words} {bound:g}",
-                    [bound] * 2,
-                    [-0.5, 0.5],
-                    "guide",
-                    colour=COLOURS[place],
-                )
-            )
-    return Chart(
-        "claim",
-        "",
-        Axis(found.quantity),
-        Axis.of_names("", ["seeds"]),
-        series,
-        caption=f"{claim.says} {found.rule} Measured: {found.measured}. Verdict: {found.verdict}.",
     )

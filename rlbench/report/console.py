@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -96,7 +96,8 @@ def print_rankings(collection: "Collection") -> None:
         columns = display_columns(ranking, 5 if collection.space or whole else _MOST_ROWS)
         print_table({k: v for k, v in columns.items() if k not in _REPORT_ONLY}, len(ranking.table))
         print(*collection.verdict(ranking), sep="\n")
-    print_claims(collection)
+    if len(collection.folders) == 1 and not collection.changes:
+        print_claims([ruling.row for ruling in collection.claims])
     print(*doubts.advice(collection), sep="\n")
 
 
@@ -111,17 +112,10 @@ def _print_findings(collection: "Collection", ranking: "Ranking") -> None:
         print(*findings, sep="\n")
 
 
-def print_claims(collection: "Collection") -> None:
-    from rlbench.analysis import claims
-
-    if (
-        len(collection.folders) == 1
-        and not collection.changes
-        and (rows := claims.rows(collection))
-    ):
-        print_table(
-            {name: [row[name] for row in rows] for name in ("claim", "measured", "verdict")}
-        )
+def print_claims(rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        names = "claim", "measured", "verdict", *["reason"] * any(row["reason"] for row in rows)
+        print_table({name: [row[name] for row in rows] for name in names})
 
 
 def print_scores(results: "pd.DataFrame") -> None:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from rlbench.report.chart import COLOURS, Axis, Chart, Heat, Series
+from rlbench.report.chart import Axis, Chart, Heat, Series
 from rlbench.store.files import atomic
 
 _MOST_BANDS = 8
@@ -92,7 +92,7 @@ def _heat(heat: Heat, axes: Axes) -> Legend:
     (low, high), (rows, columns) = heat.limits, heat.values.shape
     x, y = (np.arange(n) if at is None else at for n, at in ((columns, heat.x), (rows, heat.y)))
     halves = [np.ptp(at) / max(1, len(at) - 1) / 2 or 0.5 for at in (x, y)]
-    colours = [COLOURS[place % len(COLOURS)] for place in range(len(heat.classes))]
+    colours = [heat.colours[place % len(heat.colours)] for place in range(len(heat.classes))]
     image = axes.imshow(
         heat.values,
         cmap=ListedColormap(colours) if colours else "viridis",
@@ -132,7 +132,8 @@ def _axis(axis: Axis, letter: str, axes: Axes, inches: float) -> None:
     if axis.names:
         step = -(-len(axis.names) // (12 if letter == "x" else 25))
         names = [cut(name, 20 if letter == "x" else 40) for name in axis.names[::step]]
-        slant = {"rotation": 20} if letter == "x" and sum(map(len, names)) > 60 else {}
+        is_crowded = sum(map(len, names)) > 60 and "\n" not in "".join(names)
+        slant = {"rotation": 20} if letter == "x" and is_crowded else {}
         own.set_ticks(range(0, len(axis.names), step), names, **slant)
     else:
         own.set_major_formatter(FuncFormatter(_tick))
@@ -146,7 +147,8 @@ def _tick(value: float, _: int) -> str:
 
 
 def cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    lines = text.split("\n")
+    return "\n".join(line if len(line) <= most else f"{line[: most - 1]}…" for line in lines)
 
 
 def _columns(names: Sequence[str], inches: float) -> int:
@@ -162,6 +164,7 @@ def save(chart: Chart, stem: Path, corner: str = "") -> None:
         names = [cut(name, 85) for name in legend] if len(legend) > 1 else []
         columns = _columns(names or [""], 6)
         height = 3.8 + 0.19 * -(-len(names) // columns)
+        height += 0.12 * max((name.count("\n") for name in chart.x.names), default=0)
         left = 0.13 + 0.0105 * np.clip(max(map(len, chart.y.names), default=0) - 5, 0, 35)
         figure.set_figheight(height)
         right = 0.84 if len(figure.axes) > 1 else 0.96

@@ -12,9 +12,10 @@ from rlbench.analysis.aggregate import Aggregate
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.effects import ordered
 from rlbench.analysis.ranking import Ranking
+from rlbench.analysis.rulings import by_reading
 from rlbench.analysis.tables import combined, combined_effects, display_columns, other_measures
 from rlbench.analysis.wording import number, short_label
-from rlbench.report import answer, comparisons, drawing, html, learning, policy_maps, search
+from rlbench.report import answer, claims, comparisons, drawing, html, learning, policy_maps, search
 from rlbench.report.chart import Chart
 from rlbench.store.files import write_csv, write_text
 from rlbench.store.folder import ANSWER
@@ -35,7 +36,10 @@ def build(collection: Collection, out: Path) -> Path:
     sections = [_across(page, collection.aggregate)] if collection.aggregate else []
     for place, ranking in enumerate(collection.rankings):
         sections.append(_section(page, collection, ranking, most, place < _MOST_PLOTTED))
-    _write_plots(sections, out / "plots")
+    readings = list(claims.of_readings(found["claims"]))
+    if readings:
+        write_csv(out / "readings.csv", by_reading(found["claims"]).drop(columns="measured"))
+    _write_plots([*sections, {"title": "", "saved": readings}], out / "plots")
     text = page.render(
         "report.html",
         title=" against ".join(folder.path.name for folder in collection.folders),
@@ -44,9 +48,9 @@ def build(collection: Collection, out: Path) -> Path:
         notes=collection.remarks() + collection.notes(),
         sections=sections,
         claims=[
-            each.row | {"figure": page.figure(comparisons.of_claim(each))}
-            for each in found["claims"]
+            each.row | {"figure": page.figure(claims.of_claim(each))} for each in found["claims"]
         ],
+        readings=list(map(page.figure, readings)),
         studies=[
             (
                 f.path.name,

@@ -29,9 +29,13 @@ def idle_in(spec: TrialSpec) -> Iterator[Idle]:
     if reward.bonus and reward.bonus_step > task.max_steps:
         why = f"no episode reaches step {reward.bonus_step:,} (reward.bonus_step)"
         yield Idle("reward.bonus reward.bonus_step", why)
-    if task.model is not None:
+    if task.model is None:
+        yield Idle("eval.exact", "this environment has no known model", is_harmless=True)
+    elif spec.exact_model is not None:
+        if not config.eval.exact:
+            yield Idle("eval.exact", "a planner's returns are always exact")
         why = "returns here are exact, as if from endless episodes"
-        yield Idle("eval.episodes eval.interim_episodes", why, is_harmless=True)
+        yield Idle("eval.episodes eval.interim_episodes", why, "eval.exact", is_harmless=True)
     if config.eval.metric == "eval_efficiency" and task.shortest is None:
         yield Idle("eval.metric", "only env=fruit has an efficiency")
     if config.eval.metric == "eval_reward_per_step" and not task.has_rate:

@@ -84,13 +84,13 @@ def _scores(
         with evaluator_for(spec, len(some), Purpose.REEVALUATION, repeat=repeat) as evaluator:
             policy = Policy(some[0], named_by(spec.config))
             policy.check_fits(spec)
-            if "actions" in policy.weights and spec.task.model is not None:
+            if "actions" in policy.weights and spec.exact_model is not None:
                 planned = (_planned(Policy(each), spec.task.masks) for each in some)
                 scores = np.concatenate([score_actions(spec, actions) for actions in planned])
             else:
                 q = policy.q_for([each.weights for each in some], spec)
                 scores = score_policies(spec, evaluator, q, [seeds[each.trial] for each in some])
-            columns = score_columns(spec.task, scores)
+            columns = score_columns(spec, scores)
             for i, each in enumerate(some):
                 yield each.trial, {name: column[i] for name, column in columns.items()}
 

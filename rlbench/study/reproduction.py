@@ -14,7 +14,7 @@ from rlbench.config.catalogue import Catalogue
 from rlbench.config.sweep import Configuration, expand
 from rlbench.errors import UserError, suggest, without_passwords
 from rlbench.execution import running
-from rlbench.report import comparisons, console, html
+from rlbench.report import claims, console, html
 from rlbench.store.files import write_csv, write_text
 from rlbench.store.folder import Folder
 from rlbench.study import creation, resuming, runner
@@ -134,19 +134,21 @@ def _open(
 def _section(
     page: html.Page, name: str, summary: str, charts: dict[str, str], study: Study, lines: list[str]
 ) -> dict[str, Any]:
-    files = {caption: study.folder / "plots" / f"{stem}.svg" for stem, caption in charts.items()}
+    plots = sorted((study.folder / "plots").glob("*.svg"))  # their names start with their task's
     return {
         "name": name,
         "summary": summary,
         "command": _command(lines),
         "problems": study.collection.problems(),
         "rows": [
-            {"study": name, **found.row, "figure": page.figure(comparisons.of_claim(found))}
+            {"study": name, **found.row, "figure": page.figure(claims.of_claim(found))}
             for found in study.collection.claims
         ],
+        "readings": list(map(page.figure, claims.of_readings(study.collection.claims))),
         "figures": [
             (html.embed(file.read_bytes()), caption)
-            for caption, file in files.items()
-            if file.exists()
+            for stem, caption in charts.items()
+            for file in plots
+            if f"_{file.stem}".endswith(f"_{stem}")
         ],
     }

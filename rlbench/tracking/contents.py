@@ -16,7 +16,7 @@ from rlbench.store.tables import ALWAYS_SHOWN, RESULT_ORDER
 
 NOTE, OWN_NOTE = "mlflow.note.content", "rlbench.note"
 _NUMBERS = (*ALWAYS_SHOWN, *RESULT_ORDER)
-_LEFT_OUT = ("claims", "reproduce", "launcher", "mlflow.note", "mlflow.tags")
+_LEFT_OUT = ("claims", "readings", "reproduce", "launcher", "mlflow.note", "mlflow.tags")
 _LONGEST_TAG = 5000
 
 Series = dict[str, tuple[Any, Any]]

@@ -68,7 +68,7 @@ class Assembly:
     @cached_property
     def interim(self) -> Any:
         is_needed = (self.records["evaluation_intervals"] < NEVER).any()
-        if is_needed and self.spec.task.model is None:
+        if is_needed and self.spec.exact_model is None:
             return self._evaluator(Purpose.VALIDATION)
         return self.final._replace(purpose=Purpose.VALIDATION.value)
 

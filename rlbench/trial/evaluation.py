@@ -12,7 +12,7 @@ from rlbench.core.loop import QFunction
 from rlbench.core.random import Purpose
 from rlbench.core.state import SCORING, TRIAL, Log
 from rlbench.envs.exact import Exact
-from rlbench.envs.task import Task, Use
+from rlbench.envs.task import Use
 from rlbench.gpu import driver
 from rlbench.gpu.mirror import Plan
 from rlbench.trial.launches import Launches
@@ -25,7 +25,7 @@ def evaluator_for(
     spec: TrialSpec, trials: int, purpose: Purpose, spare_threads: int = 0, repeat: int = 0
 ) -> Iterator[Evaluator]:
     task, settings = spec.task, spec.config.eval
-    if task.model is not None:
+    if spec.exact_model is not None:
         yield _exact(spec, trials, purpose)
         return
     episodes = spec.eval_episodes[purpose == Purpose.VALIDATION]
@@ -86,11 +86,11 @@ def score_actions(spec: TrialSpec, actions: Array) -> Array:
     return exact.scores
 
 
-def score_columns(task: Task, scores: Array) -> dict[str, Array]:
+def score_columns(spec: TrialSpec, scores: Array) -> dict[str, Array]:
     """As results.csv names them."""
-    columns = {"return": scores["reward"]}
+    task, columns = spec.task, {"return": scores["reward"]}
     columns |= {name: scores[name] for name in ("length", "longest", "truncated")}
-    if task.model is None:
+    if spec.exact_model is None:
         columns["return_std"] = scores["deviation"]
     else:
         columns["illegal_moves"] = scores["illegal_moves"]

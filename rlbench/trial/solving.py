@@ -47,7 +47,7 @@ def _play(algo: Baseline, trials: Sequence[Trial], progress: Progress) -> Outcom
     with evaluator_for(spec, count, Purpose.FINAL) as evaluator:
         scores = score_policies(spec, evaluator, q, [t.seed for t in trials], progress.poll)
     results = {"status": "finished", **dict.fromkeys(COUNTS, 0), "train_seconds": 0.0}
-    columns = _for_each(results, count) | score_columns(spec.task, scores)
+    columns = _for_each(results, count) | score_columns(spec, scores)
     return Outcome(trials, columns, _for_each(weights, count))
 
 
@@ -78,7 +78,7 @@ def _plan(algo: Planner, blocks: list[list[Trial]], progress: Progress) -> Itera
     results |= {"status": "finished", "train_seconds": run_time() - began}
     if change <= algo.tolerance:
         weights = {"table": q, "actions": actions}
-        results |= {name: column[0] for name, column in score_columns(spec.task, score).items()}
+        results |= {name: column[0] for name, column in score_columns(spec, score).items()}
     else:
         error = (
             f"The values didn't settle in {sweeps:,} sweeps. A loop may "

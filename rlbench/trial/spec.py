@@ -10,12 +10,14 @@ import numpy as np
 
 from rlbench.algos import network
 from rlbench.algos.base import TYPICAL_EPISODE, Footprint, Layout, Learner
+from rlbench.algos.planner import Planner
 from rlbench.config.schema import Config
 from rlbench.core.hooks import Hook
 from rlbench.core.jit import Array, Extent, extent, fixed
 from rlbench.core.state import NEVER, EnvBatch, Shape, new_env_batch
 from rlbench.core.team import Team
 from rlbench.envs.base import task_for
+from rlbench.envs.finite import Model
 from rlbench.envs.spaces import Encoding
 from rlbench.envs.task import Task
 from rlbench.errors import UserError
@@ -98,6 +100,12 @@ class TrialSpec:
         return made | ({"env.module": self.task.hook} if self.task.hook else {})
 
     @property
+    def exact_model(self) -> Model | None:
+        """If evaluations are worked out from it, and not played."""
+        is_exact = self.config.eval.exact or isinstance(self.config.algo, Planner)
+        return self.task.model if is_exact else None
+
+    @property
     def eval_episodes(self) -> tuple[int, int]:
         """In the final evaluation, and in each one during training."""
         settings, usual = self.config.eval, _ENDLESS_EPISODES if self.task.is_endless else _EPISODES
@@ -108,8 +116,8 @@ class TrialSpec:
     @property
     def footprint(self) -> Footprint:
         task, (host, frames, net) = self.task, self.config.algo.footprint(self)
-        if task.model is not None:
-            evaluator = len(task.model.outcomes) * (8 * self.actions * self.heads + 4)
+        if (model := self.exact_model) is not None:
+            evaluator = len(model.outcomes) * (8 * self.actions * self.heads + 4)
         else:
             state = task.dynamics.blank_state().nbytes if task.dynamics else 0
             copies = min(task.eval_copies, self.eval_episodes[0])
@@ -143,7 +151,7 @@ class TrialSpec:
 
     @property
     def _evaluation_seconds(self) -> float:
-        model, (final, interim) = self.task.model, self.eval_episodes
+        model, (final, interim) = self.exact_model, self.eval_episodes
         episodes = final + 20 * interim
         steps = TYPICAL_EPISODE * episodes if model is None else 20 * len(model.outcomes)
         return steps * (_EVALUATION_STEP_SECONDS if self.compiled_env else _FOREIGN_STEP_SECONDS)

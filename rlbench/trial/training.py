@@ -147,7 +147,7 @@ class Training:
             beside["last_return"] = np.where(has_best, scores["reward"], np.nan)
             beside["kept_step"] = np.where(has_best, self.records["best_step"][places], np.nan)
             scores[has_best] = self._score_the_best(places[has_best].tolist(), poll)
-        return score_columns(self.spec.task, scores) | beside
+        return score_columns(self.spec, scores) | beside
 
     def _score_the_best(self, places: list[int], poll: Callable[[], None]) -> Array:
         spec, best = self.spec, [self.past.best[t] for t in places]

@@ -1,7 +1,10 @@
 # @package _global_
-# The thesis's first CartPole agent. It gives neither exploration nor the sync interval. Chosen: ε
-# as for its Taxi with a floor of 0.01, and a sync every 4 episodes, the least that it recommends.
-# Learning starts as soon as a batch can be drawn, with one update a step.
+# The thesis's first CartPole agent. It gives neither exploration nor the sync interval. Chosen: a
+# floor of 0.01 under ε, and a sync every 4 episodes, the least that it recommends. Learning starts
+# as soon as a batch can be drawn, with one update a step.
+defaults:
+  - thesis
+  - _self_
 algo:
   hidden: [12, 12, 12]
   loss: mse
@@ -18,5 +21,10 @@ algo:
   target_sync: 4
   target_sync_unit: episodes
 budget: {steps: null, episodes: 800}
-eval: {episodes: 100, interim_episodes: 10, keep: last}
-seeds: 30
+# The last weights score anything from 10 to 500, so comparisons average many small evaluations.
+eval: {episodes: 100, every: 5, unit: episodes, interim_episodes: 4, keep: last, margin: 25}
+auto: {min_seeds: 30}
+readings:
+  epsilon:
+    by_episode: []  # × 0.99, as for its Taxi
+    by_step: [algo.epsilon.unit=steps, algo.epsilon.decay=0.995]  # as in Keras tutorials of the time

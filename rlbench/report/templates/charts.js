@@ -36,7 +36,7 @@ function axisLayout(axis, values, width, letters) {
   if (axis.scale == "bent") Object.assign(layout, bentTicks(axis, values));
   if (axis.names.length) {
     const places = [...axis.names.keys()].filter((i) => i % Math.ceil(axis.names.length / 25) == 0);
-    Object.assign(layout, { tickvals: places, ticktext: places.map((i) => plain(cut(axis.names[i], width / 15))) });
+    Object.assign(layout, { tickvals: places, ticktext: places.map((i) => axis.names[i].split("\n").map((line) => plain(cut(line, width / 15))).join("<br>")) });
   }
   return layout;
 }
@@ -77,7 +77,7 @@ function seriesTraces(chart, series, hasBands) {
   return hasBands ? [band, line] : [line];
 }
 
-function heatTrace(heat, colours) {
+function heatTrace(heat) {
   const trace = {
     type: "heatmap",
     z: heat.values, zmin: heat.limits[0], zmax: heat.limits[1],
@@ -89,9 +89,9 @@ function heatTrace(heat, colours) {
   if (heat.x) Object.assign(trace, { x: heat.x, y: heat.y });
   if (heat.classes.length) {
     const count = heat.classes.length;
-    trace.colorscale = heat.classes.flatMap((_, i) => [i, i + 1].map((end) => [end / count, colours[i % colours.length]]));
+    trace.colorscale = heat.classes.flatMap((_, i) => [i, i + 1].map((end) => [end / count, heat.colours[i % heat.colours.length]]));
     Object.assign(trace.colorbar, { tickvals: [...heat.classes.keys()], ticktext: heat.classes.map(plain) });
-    Object.assign(trace, { hovertemplate: "%{x}, %{y}: %{customdata}<extra></extra>", customdata: heat.values.map((row) => row.map((i) => plain(heat.classes[i]))) });
+    Object.assign(trace, { hovertemplate: `${heat.x ? "%{x}, %{y}: " : ""}%{customdata}<extra></extra>`, customdata: heat.values.map((row) => row.map((i) => plain(heat.classes[i]))) });
   }
   return trace;
 }
@@ -106,17 +106,18 @@ function cellText(heat) {
   };
 }
 
-function draw(element, chart, colours) {
+function draw(element, chart) {
   const width = element.clientWidth, heat = chart.heat;
   const hasBands = chart.series.filter((series) => series.style == "line").length <= MOST_BANDS;
   const traces = chart.series.flatMap((series) => seriesTraces(chart, series, hasBands));
-  if (heat) traces.unshift(heatTrace(heat, colours)), traces.push(cellText(heat));
+  if (heat) traces.unshift(heatTrace(heat)), traces.push(cellText(heat));
   const names = chart.series.map((series) => series.name).filter(Boolean);
   const longest = Math.max(0, ...names.map((name) => name.length));
   const across = Math.max(1, Math.floor((width - 60) / (60 + 6.5 * Math.min(longest, 60))));
   const legend = 20 * Math.ceil(names.length / across) * Math.ceil(longest / 60);
   let height = element.classList.contains("main") ? Math.min(400, width) : 300;
   if (chart.y.names.length && !heat) height = 120 + 20 * chart.y.names.length;
+  if (heat?.classes.length && chart.y.names.length) height = 190 + 26 * chart.y.names.length;
   if (heat?.is_plan) height = 70 + Math.min(420, Math.max(130, ((width - 100) * heat.values.length) / heat.values[0].length));
   const layout = {
     title: { text: plain(cut(chart.title, width / 7.5)), x: 0, xref: "container", y: 1, yanchor: "top", pad: { t: 8 }, font: { size: 14 } },

@@ -112,7 +112,7 @@ class Explorer {
     const names = [metric, ...Object.keys(this.frames).filter((name) => name != metric)];
     this.section.querySelectorAll(".main, .others .chart").forEach((element, i) => {
       const chart = this.chart(names[i], groups);
-      chart.series.some((series) => series.style == "line") ? draw(element, chart, this.colours) : Plotly.purge(element);
+      chart.series.some((series) => series.style == "line") ? draw(element, chart) : Plotly.purge(element);
     });
     const sizes = [...new Set(groups.map((group) => group.rows.length))];
     const what = key
@@ -132,7 +132,7 @@ class Explorer {
       const figure = home.appendChild(document.createElement("figure"));
       const element = figure.appendChild(Object.assign(document.createElement("div"), { className: "chart" }));
       figure.appendChild(document.createElement("figcaption")).textContent = chart.caption;
-      draw(element, chart, this.colours);
+      draw(element, chart);
     }
   }
 }

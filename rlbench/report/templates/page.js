@@ -36,7 +36,7 @@ async function start() {
   document.head.appendChild(document.createElement("script")).textContent = library;
   const { charts, explorers, colours } = JSON.parse(text);
   const jobs = [...document.querySelectorAll("[data-explorer], [data-chart]")].map((element) => {
-    if (element.dataset.chart) return () => draw(element, charts[element.dataset.chart], colours);
+    if (element.dataset.chart) return () => draw(element, charts[element.dataset.chart]);
     const explorer = new Explorer(element, explorers[element.dataset.explorer], colours);
     return () => explorer.draw();
   });
