@@ -183,7 +183,10 @@ def _compiling() -> Iterator[None]:
 @functools.cache
 def _fill_gaps() -> None:
     from numba.cuda import extending, libdevice, ufuncs
-    from numba.cuda.np import arraymath, arrayobj
+
+    # numba-cuda overloads this function as it loads, and NumPy 2.5 has removed it.
+    with mock.patch.object(np, "row_stack", lambda tup: None, create=True):
+        from numba.cuda.np import arraymath, arrayobj
 
     def by_way_of(function: Any) -> Any:
         return lambda context, builder, *call: context.compile_internal(builder, function, *call)

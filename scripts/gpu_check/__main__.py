@@ -126,7 +126,7 @@ def main() -> None:
             gpu = driver.gpus()[options.device]
         except UserError as error:
             sys.exit(f"Nothing was checked or measured: {error}")
-    names = ("numba", "numba-cuda", "cuda-bindings", "torch")
+    names = ("numpy", "numba", "numba-cuda", "cuda-bindings", "torch")
     print(
         gpu.name if gpu else "CPU",
         *(f"{name} {metadata.version(name)}" for name in names),

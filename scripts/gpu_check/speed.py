@@ -19,8 +19,9 @@ from rlbench.trial.training import Training
 
 QUIET = "eval.every=null curves.whole_episodes=100"
 GRID = (
-    "experiment=thesis_cartpole_1 algo.gamma=0.9,0.95,0.99,0.999 algo.alpha=0.001,0.003,0.01,0.03 "
-    "algo.target_sync=1,2,4,8 reward=fail_penalty,time_scaled,survival_bonus"
+    "experiment=thesis_cartpole_1 readings=null claims=[] algo.gamma=0.9,0.95,0.99,0.999 "
+    "algo.alpha=0.001,0.003,0.01,0.03 algo.target_sync=1,2,4,8 "
+    "reward=fail_penalty,time_scaled,survival_bonus"
 )
 
 
