@@ -2,7 +2,8 @@
 # Thesis, MsPacman: Double DQN from pixels
 # The thesis trains for 8,000 episodes and evaluates every 45, where an episode is a life, three to a
 # game. MsPacman-v0 skipped 2 to 4 frames at random; this skips 3. The thesis gives no γ, α, batch,
-# exploration, sync interval, filter sizes or clipping. Chosen: the usual values for DQN.
+# exploration, sync interval, filter sizes or clipping. Chosen: the usual values for DQN. Sixteen games
+# are played at once, since one emulator can't keep a GPU busy. There is still an update every 4 steps.
 defaults:
   - override /env: mspacman
   - override /algo: ddqn
@@ -11,6 +12,7 @@ env: {frame_size: [110, 80], frame_stack: 1, frame_skip: 3, noop_max: 0}
 algo:
   conv: [[32, 8, 4, 0], [64, 4, 2, 0], [64, 3, 1, 0]]
   hidden: [512]
+  envs: 16
   loss: mse
   max_grad_norm: null
   buffer_size: 500000
@@ -32,7 +34,7 @@ claims:
 reproduce:
   order: 17
   on_request: true
-  quick: [budget.episodes=2, algo.warmup=500, algo.buffer_size=5000, eval.episodes=2, eval.every=1]
+  quick: [algo.envs=1, budget.episodes=2, algo.warmup=500, algo.buffer_size=5000, eval.episodes=2, eval.every=1]
   charts:
     train_reward: Chart 18
     train_episode_steps: Chart 19

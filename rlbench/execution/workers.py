@@ -156,6 +156,13 @@ def _take(queue: deque[Job]) -> Job | None:
         return None
 
 
+def process_pool(size: int) -> Any:
+    import loky
+
+    following = {"initializer": _follow, "initargs": (os.getpid(),)}
+    return loky.ProcessPoolExecutor(size, env=_ONE_THREAD, **following)
+
+
 class _Process:
     """A worker process, started when first needed and again after a crash."""
 
@@ -164,12 +171,9 @@ class _Process:
         self._closing = threading.Lock()
 
     def run(self, job: Job, folder: Folder, progress: Progress) -> None:
-        import loky
         from loky.process_executor import BrokenProcessPool, ShutdownExecutorError
 
-        self.pool = self.pool or loky.ProcessPoolExecutor(
-            1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
+        self.pool = self.pool or process_pool(1)
         ids = {block[0].spec.config.value_at("env.id") for block in job.blocks}
         known = {name: gymnasium.registry[name] for name in ids & gymnasium.registry.keys()}
         try:

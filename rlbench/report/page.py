@@ -1,7 +1,7 @@
 """Builds report.html, with its plots and tables beside it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,8 @@ _MOST_PLOTTED = 12  # tasks; the rest get only their tables
 _MOST_MAPS, _ALL_CELLS = 24, 100_000  # in one task
 
 
-def build(collection: Collection, out: Path) -> Path:
+def build(collection: Collection, out: Path, is_saved: Callable[[str], bool] = bool) -> Path:
+    """`is_saved` picks, by their names, the charts that are also files."""
     page, found = html.Page(), answer.answer(collection)
     (out / "plots").mkdir(parents=True, exist_ok=True)
     _write_tables(collection, out)
@@ -39,7 +40,7 @@ def build(collection: Collection, out: Path) -> Path:
     readings = list(claims.of_readings(found["claims"]))
     if readings:
         write_csv(out / "readings.csv", by_reading(found["claims"]).drop(columns="measured"))
-    _write_plots([*sections, {"title": "", "saved": readings}], out / "plots")
+    _write_plots([*sections, {"title": "", "saved": readings}], out / "plots", is_saved)
     text = page.render(
         "report.html",
         title=" against ".join(folder.path.name for folder in collection.folders),
@@ -74,15 +75,17 @@ def _write_tables(collection: Collection, out: Path) -> None:
         write_csv(out / "profiles.csv", whole.profiles)
 
 
-def _write_plots(sections: Sequence[dict[str, Any]], home: Path) -> None:
+def _write_plots(
+    sections: Sequence[dict[str, Any]], home: Path, is_saved: Callable[[str], bool]
+) -> None:
     """A study that has grown no longer has some of its plots. Other files are the user's."""
     listing, stems = home / ".drawn", []
     for section in sections:
         for chart in section["saved"]:
-            stems.append(
-                re.sub(r"[^\w.-]+", "_", f"{section['title']} {chart.name}".strip())[-200:]
-            )
-            drawing.save(chart, home / stems[-1], section["title"])
+            stem = re.sub(r"[^\w.-]+", "_", f"{section['title']} {chart.name}".strip())[-200:]
+            if is_saved(stem):
+                stems.append(stem)
+                drawing.save(chart, home / stem, section["title"])
     before = listing.read_text(encoding="utf-8").split() if listing.exists() else []
     for file in list(home.iterdir()):
         if file.stem in set(before) - set(stems) and file.suffix in (".png", ".svg"):

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import loky
 
@@ -26,6 +26,9 @@ from rlbench.store.folder import Folder
 from rlbench.study import creation, effectiveness
 from rlbench.study.outcome import Interrupted, Study
 from rlbench.trial.spec import Trial, by_spec
+
+if TYPE_CHECKING:
+    from rlbench.analysis.collection import Collection
 
 _PLACES = ("out=", "mlflow=", "mlflow.uri=")
 _SECONDS_BETWEEN_LOGS = 60  # with seeds=auto
@@ -92,17 +95,20 @@ class StudyRunner:
         unheard.train(work)
         for stage, words in stages(self.folder, trials, self.began):
             if time.monotonic() - logged > _SECONDS_BETWEEN_LOGS:
-                self._log()
+                self.log()
                 logged = time.monotonic()
             unheard.train(plan(stage), words)
         return None
 
-    def _log(self) -> str | None:
-        """Returns what went wrong."""
+    def log(self) -> list[str]:
+        """Brings MLflow up to date, and returns what went wrong."""
         if not (self.tracker and self.uri):
-            return None
+            return []
         self.tracker.begin(self.folder.path, self.uri, self.mlflow)
-        return self.tracker.finish()
+        if not (problem := self.tracker.finish()):
+            return []
+        later = f"rlbench log {shlex.quote(str(self.folder.path))}"
+        return [f"Not logged to MLflow: {problem}. Nothing is lost; to log it later: {later}"]
 
     def train(self, work: running.Plan, prefix: str = "") -> None:
         if self.tracker and self.uri:
@@ -124,12 +130,10 @@ class StudyRunner:
         self.folder.write_results(collection.results)
         page.build(collection, self.folder.path)
         problems = collection.problems() if name_each_problem else []
-        if problem := self._log():
-            later = f"rlbench log {shlex.quote(str(self.folder.path))}"
-            problems.append(
-                f"Not logged to MLflow: {problem}. Nothing is lost; to log it later: {later}"
-            )
-        warn(problems)
+        warn(problems + self.log())
+        return self.outcome(collection)
+
+    def outcome(self, collection: "Collection") -> Study:
         return Study(self.folder.path, collection, self.uri and without_passwords(self.uri))
 
 

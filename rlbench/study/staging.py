@@ -21,11 +21,12 @@ def stages(
 
     A stage depends only on the results so far, so a resumed study goes the way it would have gone.
     """
+    if trials[0].spec.config.seeds != "auto":
+        return
     specs = [trials[entry.trials[0]].spec for entry in folder.entries]
     limit = specs[0].config.auto.max_seconds or math.inf
-    pace = 1 / (
-        specs[0].config.workers or loky.cpu_count()
-    )  # seconds of waiting, for each of training
+    workers = specs[0].config.workers or loky.cpu_count()
+    pace = 1 / workers  # seconds of waiting, for each of training
     while wanted := doubts.next_stage(collection := Collection([folder])):
         seconds = collection.results.groupby("configuration")["train_seconds"].mean().fillna(0)
         added = {n: count - len(folder.entries[n].seeds) for n, count in wanted.items()}
