@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from rlbench.analysis.claims import HOLDS, INCONCLUSIVE, TYPICAL, Finding
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.settings import is_of_the_task
 from rlbench.analysis.statistics import Estimate
-from rlbench.analysis.wording import listed, number
+from rlbench.analysis.wording import listed, number, percent, within
 from rlbench.config.readings import PREFIX
 from rlbench.config.schema import Claim
 from rlbench.config.trees import as_cell
@@ -63,9 +63,9 @@ class Ruling:
 
     @property
     def reason(self) -> str:
-        if not self.has_readings:
-            return ""
         tally = Counter(each.verdict for each in self.findings)
+        if not self.has_readings or list(tally) == [INCONCLUSIVE]:
+            return ""
         said = ", ".join(f"{verdict} under {count}" for verdict, count in tally.items())
         said = f"Of {len(self.findings)} readings: {said}."
         if self.verdict != SOME:
@@ -79,20 +79,20 @@ class Ruling:
         known = [each for each in self.findings if np.isfinite(each.estimate.value)]
         if not (self.has_readings and known):
             return self.findings[0].measured
-        least, most = (end(known, key=lambda each: each.estimate.value) for end in (min, max))
-        ends = " to ".join(dict.fromkeys([least.figure, most.figure]))
+        values = [each.estimate.value for each in known]
         if not self.claim.single_run:
-            return f"{ends}, by reading"
+            half = float(np.median([each.estimate.high - each.estimate.low for each in known])) / 2
+            return _range(within(end, end - half, end + half) for end in (min(values), max(values)))
         means = [each.mean for each in known if each.values] or [np.nan]
-        average = " to ".join(dict.fromkeys(map(number, (min(means), max(means)))))
-        return f"{ends} of seeds do as well, by reading; mean {average}"
+        shares = _range([percent(min(values)), percent(max(values))])
+        return f"{shares} of seeds do as well; mean {_range(map(number, (min(means), max(means))))}"
 
     @property
     def rule(self) -> str:
         margins = sorted({each.margin for each in self.findings if each.margin is not None})
         if not (self.claim.is_comparison and margins):
             return claims.rule(self.claim)
-        margin = " to ".join(dict.fromkeys(f"{each:g}" for each in (margins[0], margins[-1])))
+        margin = _range(f"{each:g}" for each in (margins[0], margins[-1]))
         return f"{claims.rule(self.claim)} A gap within {margin} isn't worth having."
 
     @property
@@ -101,6 +101,10 @@ class Ruling:
         estimate = Estimate(*[np.nan] * 3) if self.has_readings else self.findings[0].estimate
         found = {"measured": self.measured, "verdict": self.verdict, **estimate._asdict()}
         return said | found | {"seeds": min(f.seeds for f in self.findings), "reason": self.reason}
+
+
+def _range(ends: Iterable[str]) -> str:
+    return " to ".join(dict.fromkeys(ends))
 
 
 def _label(reading: dict[str, str], choices: Sequence[str]) -> str:

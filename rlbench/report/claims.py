@@ -65,9 +65,9 @@ def of_readings(rulings: Sequence[Ruling]) -> Iterator[Chart]:
         colours=[each[2] for each in _CLASSES],
     )
     width = max(10, _LETTERS_ACROSS // len(shown) - 3)
-    names = [
-        textwrap.fill(r.claim.says, min(width, 20), max_lines=7, placeholder="…") for r in shown
-    ]
+    wrapper = textwrap.TextWrapper(min(width, 20), break_on_hyphens=False, max_lines=7)
+    wrapper.placeholder = "…"
+    names = [wrapper.fill(ruling.claim.says) for ruling in shown]
     figures = ["the measured mean", "the share of seeds that do as well as the single run"]
     yield Chart(
         "readings",
