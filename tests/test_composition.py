@@ -18,6 +18,7 @@ import rlbench
 from rlbench import cli
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
+from rlbench.config.inspection import hydras_parser
 from rlbench.config.sweep import expand, read_axes
 from rlbench.config.trees import flatten, updated
 
@@ -33,6 +34,7 @@ def stock_jobs(lines, monkeypatch):
     quiet = ["hydra.sweep.dir=stock", "hydra/job_logging=none", "hydra/hydra_logging=none"]
     monkeypatch.setattr(sys, "argv", ["app", "--multirun", *lines, *quiet])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    monkeypatch.setattr(sys.modules["hydra.main"], "get_args_parser", hydras_parser)
     collect = hydra.main(str(BUILT_IN), "config", version_base="1.3")
     collect(lambda tree: jobs.append(OmegaConf.to_container(tree, resolve=True)))()
     return jobs
@@ -76,7 +78,7 @@ OVERRIDES = [
 @example(["experiment=snake_alpha,snake_gamma", "algo.gamma=${algo.alpha}"])
 @example(["~algo.gamma", "+algo.gamma=0.7", "algo.alpha=0.01,0.02", "algo={alpha:0.3}"])
 def test_every_form_and_order_of_overrides_composes_as_in_the_stock_sweeper(lines):
-    lines = ["env=snake", *lines]
+    lines = ["env=snake", "readings=null", *lines]  # Hydra knows nothing of readings
     try:
         with pytest.MonkeyPatch.context() as monkeypatch:
             theirs = stock_jobs(lines, monkeypatch)
@@ -93,7 +95,8 @@ def test_every_form_and_order_of_overrides_composes_as_in_the_stock_sweeper(line
 
 
 def test_a_forced_value_ends_an_experiments_sweep():
-    assert [c.algo.alpha for c in configs("experiment=snake_alpha ++algo.alpha=0.123")] == [0.123]
+    found = configs("experiment=snake_alpha readings=null ++algo.alpha=0.123")
+    assert [c.algo.alpha for c in found] == [0.123]
 
 
 def test_swept_experiments_say_that_their_own_sweeps_are_left_out():

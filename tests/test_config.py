@@ -112,7 +112,8 @@ def test_paths_and_names_need_no_quoting(text):
 
 
 def test_an_experiments_sweep_can_be_narrowed_and_widened():
-    found = expand(["experiment=thesis_taxi", "algo=sarsa", "algo.gamma=0.5,0.6"], Catalogue())
+    line = "experiment=thesis_taxi readings=null algo=sarsa algo.gamma=0.5,0.6"
+    found = expand(line.split(), Catalogue())
     assert [list(c.swept.values()) for c in found] == [
         [0.4, 0.5],
         [0.4, 0.6],

@@ -16,7 +16,6 @@ import rlbench
 from rlbench.errors import StudyWarning
 from rlbench.execution import choosing
 from rlbench.execution.choosing import Pace
-from rlbench.report import page
 from rlbench.study.reproduction import reproduce
 from rlbench.trial.progress import DONE
 from rlbench.trial.training import Training
@@ -134,18 +133,18 @@ def test_a_mixed_sweep_runs_each_part_where_it_can(gpu, train):
 
 
 def test_reproduce_puts_studies_on_the_gpu_together(gpu, interrupt, monkeypatch, tmp_path):
-    monkeypatch.setattr(page, "build", lambda collection, out: None)
     names = ["thesis_maze_alpha", "thesis_maze_gamma"]
 
     def run(device):
-        words = [f"device={device}", "mlflow.enabled=false", "workers=2"]
-        return reproduce(names, words, quick=True, out=tmp_path / device)
+        words = f"device={device} mlflow.enabled=false workers=2 readings=null auto.max_seeds=15"
+        return reproduce(names, words.split(), quick=False, out=tmp_path / device)
 
-    with pytest.raises(rlbench.Interrupted, match=r"rlbench reproduce .* --quick --out"):
+    with pytest.raises(rlbench.Interrupted, match=r"rlbench reproduce .* seeds=15 --out"):
         run("cuda")
     assert all((tmp_path / "cuda" / name / "results.csv").exists() for name in names)
     (_, claims, studies), (_, expected_claims, expected) = run("cuda"), run("cpu")
     assert gpu.most_streams >= 2 and claims.equals(expected_claims)
+    assert set(claims["seeds"]) == {15}  # so there was a second stage
     for pair in zip(studies, expected, strict=True):
         assert_same_study(*pair)
 

@@ -14,7 +14,7 @@ from helpers import assert_same_study, curves, wait_for, weights
 from mlflow import MlflowClient
 
 import rlbench
-from rlbench.analysis import claims, doubts
+from rlbench.analysis import doubts
 from rlbench.store import renumbering
 from rlbench.store.folder import Folder
 from rlbench.trial import training
@@ -291,7 +291,7 @@ def test_claims_get_the_seeds_that_they_need(train):
     )
     line = f"experiment=mine {AUTO} algo.alpha=0.01,0.1,0.5,0.501,0.9 mlflow.enabled=false"
     study = rlbench.train(line, "conf")
-    verdicts = [row["verdict"] for row in claims.rows(study.collection)]
+    verdicts = [ruling.verdict for ruling in study.collection.claims]
     assert verdicts == ["holds", "no effect worth having", "doesn't hold"]
     assert counts(study)[0] == 10 and min(counts(study)[1:]) >= 75
 

@@ -10,7 +10,6 @@ from helpers import curves, weights
 
 import rlbench
 from rlbench import cli
-from rlbench.analysis import claims
 
 TAXI = "env=taxi budget.episodes=300"
 
@@ -164,6 +163,6 @@ def test_load_gives_the_trial_that_play_picks(train):
 
 def test_a_claim_is_judged_on_each_task_apart(train):
     study = train("experiment=book_cliff env.slippery=false,true budget.episodes=500 seeds=10")
-    rows = [row for row in claims.rows(study.collection) if "shortest" in row["claim"]]
+    rows = [each.row for each in study.collection.claims if "shortest" in each.claim.says]
     assert [row["verdict"] for row in rows] == ["holds", "doesn't hold"]
     assert "can't rule out" in rows[0]["measured"]

@@ -26,6 +26,7 @@ algo:
   target_sync: 10000
 budget: {steps: null, episodes: 2667}
 eval: {every: 15, unit: episodes, episodes: 30, interim_episodes: 3}
+claims_in_all: 37
 claims:
   - source: Thesis, chart 20
     says: Tests average 2,018, taken as the score of a whole game.

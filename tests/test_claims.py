@@ -1,0 +1,174 @@
+"""Claims are judged under every reading, and single runs by the share of seeds that match them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy import stats
+
+import rlbench
+from rlbench.analysis import claims, rulings
+from rlbench.analysis.statistics import Estimate
+from rlbench.config.catalogue import BUILT_IN, Catalogue
+from rlbench.config.schema import Claim
+from rlbench.config.sweep import expand
+
+READINGS = {
+    "length": {"short": ["budget.episodes=5"], "long": ["budget.episodes=500"]},
+    "discount": {"usual": [], "none": ["algo.gamma=1.0"]},
+}
+CLIFF = "env=cliff algo=q_learning eval.every=null"
+
+
+def experiment(**tree):
+    Path("mine.yaml").write_text(json.dumps(tree))
+    return "experiment=mine.yaml"
+
+
+def claim(**rule):
+    return {"source": "A paper", "says": "It is so.", **rule}
+
+
+def configurations(*lines):
+    return expand(" ".join(lines).split(), Catalogue())
+
+
+def test_readings_multiply_the_sweep_and_set_what_they_say():
+    found = configurations(experiment(readings=READINGS), CLIFF, "algo.alpha=0.1,0.2")
+    usual = configurations(CLIFF)[0].config.algo.gamma
+    assert len(found) == 8
+    for each in found:
+        assert (
+            each.config.budget.episodes == {"short": 5, "long": 500}[each.swept["reading.length"]]
+        )
+        assert each.config.algo.gamma == {"usual": usual, "none": 1}[each.swept["reading.discount"]]
+
+
+def test_a_choice_can_be_fixed_or_left_out():
+    line = f"{experiment(readings=READINGS)} {CLIFF}"
+    assert [c.config.budget.episodes for c in configurations(line, "reading.length=short")] == [
+        5,
+        5,
+    ]
+    left_out = configurations(line, "readings.length=null budget.episodes=7")
+    assert [c.config.budget.episodes for c in left_out] == [7, 7]
+    assert len(configurations(line, "readings=null")) == 1
+
+
+@pytest.mark.parametrize(
+    "readings, line, words",
+    [
+        (READINGS, "budget.episodes=7", "both set budget.episodes.*readings.length=null"),
+        (READINGS, "algo.gamma=0.5", "such as reading.discount=usual"),
+        (READINGS, "reading.length=shrot", "no such option.*short"),
+        (READINGS, "reading.lenght=short", "no such choice.*length"),
+        ({"a": {"only": []}}, "", "at least two options"),
+        ({"a": {"b": "algo.gamma=1", "c": []}}, "", "readings.a.b should be a list"),
+        ({"a": {"b": ["algo.gamma=0.5,1"], "c": []}}, "", "sweeps algo.gamma"),
+        ({"a": {"b": ["seeds=3"], "c": []}}, "", "isn't a setting of the trials"),
+        ({"a": {"b": ["algo.gama=1"], "c": []}}, "", "algo.gamma"),
+        ({"a": {"0.1": [], "c": []}}, "", "Use a word"),
+    ],
+)
+def test_a_mistake_in_the_readings_is_named(readings, line, words):
+    with pytest.raises(rlbench.UserError, match=words):
+        configurations(experiment(readings=readings), CLIFF, line)
+
+
+def test_a_verdict_says_under_which_readings_a_claim_holds():
+    bounds = [claim(at_least=-13), claim(at_most=-13), claim(at_least=-12)]  # −13 is the optimum
+    line = f"{experiment(readings=READINGS, claims=bounds)} {CLIFF} seeds=20 mlflow.enabled=false"
+    study = rlbench.train(line)
+    some, every, none = study.collection.claims
+    assert [each.verdict for each in (some, every, none)] == [
+        rulings.SOME,
+        rulings.ALL,
+        rulings.NONE,
+    ]
+    assert "Decided by length: it holds with length=long." in some.reason
+    table = pd.read_csv(study.folder / "readings.csv")[:4]
+    assert ((table["verdict"] == "holds") == (table["reading.length"] == "long")).all()
+    assert "long, none" in (study.folder / "plots" / "readings.svg").read_text()
+    assert rlbench.resume(study, "seeds=21").collection.claims[0].row["seeds"] == 21
+
+
+def finding(low, high, **reading):
+    estimate = Estimate((low + high) / 2, low, high)
+    return claims.Finding(Claim(**claim(at_least=0)), estimate, 30, reading=reading)
+
+
+@pytest.mark.parametrize(
+    "intervals, verdict",
+    [
+        ([(1, 2), (-1, 1)], "inconclusive"),
+        ([(-2, -1), (-1, 1)], "inconclusive"),
+        ([(1, 2), (-2, -1), (-1, 1)], rulings.SOME),
+    ],
+)
+def test_an_open_reading_keeps_a_claim_from_all_and_from_none(intervals, verdict):
+    findings = [finding(*each, choice=str(each)) for each in intervals]
+    assert rulings.Ruling(findings).verdict == verdict
+
+
+def test_two_choices_can_decide_together():
+    cases = [{"a": a, "b": b, "c": c} for a in "xy" for b in "xy" for c in "xy"]
+    findings = [finding(*((1, 2) if r["a"] == r["c"] else (-2, -1)), **r) for r in cases]
+    assert rulings.Ruling(findings).deciding == ("a", "c")
+
+
+def judged(values, verdicts=1, **rule):
+    trials = pd.DataFrame({"value": values, "configuration": 0, "seed": range(len(values))})
+    trials["status"] = np.where(trials["value"].isna(), "diverged", "finished")
+    config = configurations(CLIFF)[0].config
+    return claims.judge(Claim(**claim(**rule)), trials, config, verdicts, {})
+
+
+@pytest.mark.parametrize(
+    "as_good, seeds, verdict",
+    [(50, 100, "typical"), (3, 100, "lucky"), (0, 100, "out of reach"), (2, 12, "inconclusive")],
+)
+def test_a_single_run_is_placed_among_the_seeds(as_good, seeds, verdict):
+    found = judged([10.0] * as_good + [0.0] * (seeds - as_good), 5, single_run=True, at_least=10)
+    exact = stats.binomtest(as_good, seeds).proportion_ci(1 - 0.05 / 5)
+    assert found.verdict == verdict
+    assert found.estimate == pytest.approx((as_good / seeds, *exact))
+
+
+def test_a_seed_that_diverged_did_not_do_as_well():
+    found = judged([10.0] * 5 + [np.nan] * 95, single_run=True, at_least=10)
+    assert found.estimate.value == 0.05 and found.verdict == "lucky"
+
+
+def test_many_claims_together_err_at_most_one_time_in_twenty():
+    random = np.random.default_rng(0)
+
+    def share_that_err(verdicts):
+        papers = random.normal(size=(60, 6, 12))
+        errs = [
+            any(judged(v, verdicts, at_least=0).verdict != "inconclusive" for v in paper)
+            for paper in papers
+        ]
+        return np.mean(errs)
+
+    assert share_that_err(6) <= 0.1 < share_that_err(1)
+
+
+@pytest.mark.parametrize("paper", ["thesis", "snake", "revisiting"])
+def test_a_papers_claims_are_all_counted(paper):
+    files = list(BUILT_IN.glob(f"experiment/{paper}_*.yaml"))
+    made = {f.stem: yaml.safe_load(f.read_bytes()).get("claims", []) for f in files}
+    made = {name: found for name, found in made.items() if found}
+    tasks = {"revisiting_loss": 3}
+    total = sum(len(found) * tasks.get(name, 1) for name, found in made.items())
+    counted = {configurations(f"experiment={name}")[0].config.claims_in_all for name in made}
+    assert counted == {total}
+
+
+def test_played_evaluations_are_samples_around_the_exact_one(train):
+    exact = train("env=taxi seeds=40").results["eval_return"].mean()
+    played = train("env=taxi seeds=40 eval.exact=false eval.episodes=100").results["eval_return"]
+    assert played.std() == pytest.approx(0.26, rel=0.3)  # one episode's is 2.6
+    assert played.mean() == pytest.approx(exact, abs=0.15)
