@@ -7,12 +7,11 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 T = TypeVar("T")
-Kind = TypeVar("Kind", bound="Section")
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -38,7 +37,7 @@ Unit = Literal["steps", "episodes", "updates"]
 Rate = Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_switch)]
 
 _VARYING = object()
-Varying: TypeAlias = Annotated[T, _VARYING]
+Varying = Annotated[T, _VARYING]
 """A setting that fixes no shape, so trials that differ in it can share a block."""
 
 
@@ -76,7 +75,7 @@ def _fixing_shapes(section: type[Section]) -> list[str]:
 
 
 @functools.cache
-def kinds(base: type[Kind], key: str) -> dict[str, type[Kind]]:
+def kinds[Kind: "Section"](base: type[Kind], key: str) -> dict[str, type[Kind]]:
     """The subclasses in the base's package, by each value that they allow for this key."""
     package = importlib.import_module(base.__module__.rpartition(".")[0])
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):

@@ -5,11 +5,10 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from rlbench.errors import without_passwords
 
-T = TypeVar("T")
 HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none
 
 
@@ -65,7 +64,7 @@ def make_lasting() -> None:
     sys.stdout, sys.stderr = Lasting(sys.stdout), Lasting(sys.stderr)
 
 
-def counted(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
+def counted[T](items: Iterable[T], total: int, doing: str) -> Iterator[T]:
     """Shows how far a pass over a sweep's configurations has come, if it takes a while."""
     is_live = sys.stderr is not None and sys.stderr.isatty()
     show_at, line = time.monotonic() + 1, ""

@@ -123,7 +123,7 @@ def _summaries(
 
 def _grid(summary: Columns, axis: str, end: int, furthest: int, points: int) -> Array:
     longest = np.unique(summary["trial"], return_counts=True)[1].max()
-    count = min(points, 2 * longest, end)
+    count = min(points, 2 * int(longest), int(end))
     if summary["count"].max() > 1:  # on the edges of the widest bins
         unit = 1 << (int(max(furthest - 1, 0)) // SUMMARY_POINTS).bit_length()
         width = unit * max(1, -(-end // (unit * max(1, count))))

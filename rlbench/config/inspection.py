@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+from argparse import ArgumentParser
 from collections.abc import Sequence
+from unittest import mock
 
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
@@ -14,8 +16,14 @@ from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 
+def hydras_parser() -> ArgumentParser:
+    """One of its help texts is no string, which Python has refused since 3.14."""
+    with mock.patch.object(ArgumentParser, "_check_help", create=True):
+        return get_args_parser()
+
+
 def inspect(arguments: list[str], catalogue: Catalogue) -> None:
-    parser, composer = get_args_parser(), Composer(catalogue)
+    parser, composer = hydras_parser(), Composer(catalogue)
     options = parser.parse_intermixed_args(arguments)
     app = Hydra("rlbench", composer.loader)
     with as_user_error():

@@ -1,7 +1,7 @@
 """Checks a composed config against the schema, and words what is wrong in one line."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -10,8 +10,6 @@ from rlbench.config.trees import flatten, show, updated
 from rlbench.envs.base import Env
 from rlbench.errors import UserError, suggest
 from rlbench.sections import Section
-
-Schema = TypeVar("Schema", bound=Section)
 
 _OTHER_NAMES = {"lr": "algo.alpha", "learning_rate": "algo.alpha", "discount": "algo.gamma"}
 
@@ -88,7 +86,7 @@ def validate_env(tree: Mapping[str, Any]) -> Env:
     return checked(_EnvOnly, {"env": tree}).env
 
 
-def checked(schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
+def checked[Schema: Section](schema: type[Schema], tree: Mapping[str, Any]) -> Schema:
     try:
         return schema.model_validate(tree)
     except ValidationError as error:

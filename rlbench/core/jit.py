@@ -13,7 +13,7 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -30,10 +30,10 @@ from numba.extending import (
 from rlbench.core.cache import Cache
 from rlbench.core.inner_code import KERNELS, Pipeline
 
-Array: TypeAlias = np.ndarray[Any, Any]
-Record: TypeAlias = Any
+type Array = np.ndarray[Any, Any]
+type Record = Any
 """One element of a structured array, whose fields compiled code reads as attributes."""
-Extent: TypeAlias = int | tuple[tuple[()], ...]
+type Extent = int | tuple[tuple[()], ...]
 """A loop's length: an int, or a tuple of that length, which makes it a compile-time constant."""
 
 Field = TypeVar("Field")
@@ -44,8 +44,6 @@ Scratch = Annotated[Field, "scratch"]
 Bulky = Annotated[Field, "bulky"]
 """Marks one that starts as zeros, and that a step touches little of. A GPU moves it sparingly."""
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = {**_OPTIONS, "forceinline": True, "pipeline_class": Pipeline}
@@ -88,7 +86,7 @@ def run_time() -> float:
     return time.perf_counter() - getattr(_thread, "compiling", 0)
 
 
-def _compile(
+def _compile[Function: Callable[..., Any]](
     function: Function, *, inline: bool, may_interpret: bool, for_teams: Function | None = None
 ) -> Function:
     @functools.cache
@@ -120,35 +118,35 @@ def _compile(
     return cast(Function, call)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     return _compile(function, inline=True, may_interpret=False)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for a body that is large, or whose loop needs all the registers."""
     return _compile(function, inline=False, may_interpret=False)
 
 
-def kernel_or(for_teams: Any) -> Callable[[Function], Function]:
+def kernel_or[Function: Callable[..., Any]](for_teams: Any) -> Callable[[Function], Function]:
     """A `kernel` whose first argument is a team, or None. A team runs `for_teams` instead."""
     return functools.partial(_compile, inline=False, may_interpret=False, for_teams=for_teams)
 
 
-def compiled_if_possible(function: Function) -> Function:
+def compiled_if_possible[Function: Callable[..., Any]](function: Function) -> Function:
     return _compile(function, inline=True, may_interpret=True)
 
 
-def kernel_if_possible(function: Function) -> Function:
+def kernel_if_possible[Function: Callable[..., Any]](function: Function) -> Function:
     return _compile(function, inline=False, may_interpret=True)
 
 
-def compiled_with_caller(function: Function) -> Function:
+def compiled_with_caller[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that returns arrays or parts, which machine code can't hand to Python."""
     overload(function, strict=False, jit_options=_INNER)(lambda *args: function)
     return function
 
 
-def method_of_caller(function: Function) -> Function:
+def method_of_caller[Function: Callable[..., Any]](function: Function) -> Function:
     """A part's method that is compiled for compiled callers, and interpreted for Python."""
     return cast(
         Function, functools.wraps(function)(lambda *args, **named: function(*args, **named))
@@ -167,7 +165,7 @@ class _Part(numba.types.NamedTuple):
 register_model(_Part)(models.TupleModel)
 
 
-def part(cls: Class) -> Class:
+def part[Class: type](cls: Class) -> Class:
     """Lets compiled code call a named tuple's compiled methods."""
     typeof_impl.register(cls, lambda value, c: _Part([typeof_impl(v, c) for v in value], cls))
     for name, member in vars(cls).items():

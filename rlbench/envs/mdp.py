@@ -140,7 +140,7 @@ def _model(arrays: Mapping[str, Array], ending: int) -> tuple[Model, Array | Non
         raise UserError(
             f"{states:,} states × {actions:,} actions × {counts.max():,} outcomes are too many."
         )
-    outcomes = np.zeros((states, actions, max(1, counts.max())), OUTCOME)
+    outcomes = np.zeros((states, actions, int(counts.max(initial=1))), OUTCOME)
     outcomes["state"], outcomes["ending"] = np.arange(states)[:, None, None], SUCCEEDED
     outcomes["probability"][~is_live, 0] = 1
     rows, after = rows[order], places[2, order]

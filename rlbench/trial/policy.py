@@ -104,7 +104,7 @@ class Policy:
         if self._function:
             return load_rule(self._function)(observation, allowed)
         if "random" in self.weights:
-            return self.actions[self._rng.choice(np.flatnonzero(allowed))]
+            return self.actions[int(self._rng.choice(np.flatnonzero(allowed)))]
         if "actions" in self.weights:  # a planner has settled ties so that episodes end
             planned = int(self.weights["actions"][self.encoding.encode(observation)])
             if allowed[planned]:
