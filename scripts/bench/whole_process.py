@@ -33,13 +33,18 @@ WARM = [
     "train env=taxi algo=sarsa algo.alpha=0.02,0.1,0.5,0.9 seeds=30 out=grown",
     "resume grown seeds=60 algo.alpha=0.2",
     "resume grown seeds=auto",
+    "train env=taxi,cliff,frozenlake algo.gamma=0.9,0.97,0.995 seeds=25",
+    "train experiment=thesis_maze_gamma",
+    "train experiment=book_cliff seeds=7000",
     f"train -m {THOUSAND}",
     "train env=cartpole out=pole",
     "train -m env=cartpole algo.hidden=[9],[50,20],[31,31,31] budget.steps=1e5",
     "eval pole eval.episodes=10000",
     "play pole",
     "play pole --out pole.mp4",
+    "export pole --out pole.onnx",
     "tune env=taxi",
+    "tune env=cliff algo=sarsa,q_learning",
     "train env=taxi seeds=100 hydra/launcher=submitit_local",
     "train env=maze env.size=101",
     "train env=maze env.size=500 algo=policy_iteration",
@@ -82,6 +87,11 @@ def python_api(only: str) -> None:
             pole = rlbench.train("env=cartpole mlflow.enabled=false")
             rlbench.train("env=taxi"), rlbench.load(pole).act([0, 0, 0, 0])
         timed("`train` on Taxi, a second time", lambda: rlbench.train("env=taxi"))
+        with contextlib.redirect_stderr(io.StringIO()):
+            sweep = rlbench.train("env=taxi algo.alpha=0.1,0.4,0.7 seeds=20")
+        timed("`resume`, from 3 × 20 Taxi trials to 3 × 45", lambda: rlbench.resume(sweep, "seeds=45"))
+        timed("`plot` of those", lambda: rlbench.plot(sweep, "figure.pdf"))
+        timed("`table` of those", lambda: rlbench.table(sweep))
         policy = timed("`load`", lambda: rlbench.load(pole))
         timed("`policy.act`", lambda: [policy.act([0, 0, 0, 0]) for _ in range(10000)], 10000)
         timed("`evaluate`, 100 episodes of CartPole", lambda: rlbench.evaluate(pole))
