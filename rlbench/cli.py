@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from rlbench import api, streams, tracking
+from rlbench.arguments import parsers
 from rlbench.errors import StudyWarning, UserError, suggest
 from rlbench.study.outcome import Interrupted, Search, Study
 
@@ -61,7 +62,7 @@ def main() -> NoReturn:
 def run(arguments: list[str]) -> int:
     if arguments[:1] == ["train"]:
         return _train(arguments[1:])
-    parser, commands = _parser()
+    parser, commands = parsers()
     if arguments[:1] in (["-sc"], ["--shell-completion"]):
         return _complete(arguments, commands)
     if not arguments or arguments[0].startswith("-"):
@@ -69,142 +70,7 @@ def run(arguments: list[str]) -> int:
     if arguments[0] not in commands:
         raise UserError(f"There is no command {arguments[0]!r}. {suggest(arguments[0], commands)}")
     options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
-    return options.action(options) or 0
-
-
-def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = argparse.ArgumentParser(
-        "rlbench", description="Parameter studies of Q-learning and its deep variants."
-    )
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def command(
-        name: str, action: object, summary: str, overrides: str = ""
-    ) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary)
-        added.set_defaults(action=action)
-        if overrides:
-            added.add_argument("folder", metavar="DIR", help="a study's folder")
-            added.add_argument("overrides", nargs="*", metavar="key=value", help=overrides)
-        return added
-
-    command("train", None, "run a study; see `rlbench train --help`")
-    search = command(
-        "tune", _tune, "search for good settings, and evaluate the winner on fresh seeds"
-    )
-    search.add_argument(
-        "overrides",
-        nargs="*",
-        metavar="key=value",
-        help="as for train; also tune.seconds=180, tune.candidates=100, space=NAME or FILE, "
-        "and ranges such as 'algo.alpha=tag(log,interval(1e-4,1e-2))'",
-    )
-    search.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="your own configs")
-    resume = command(
-        "resume",
-        _resume,
-        "finish a stopped study or search, or grow it",
-        "such as seeds=50, algo.alpha=0.1,0.2,0.3, budget.steps=2e6 or workers=4",
-    )
-    resume.add_argument("--force", action="store_true", help="go on though your code has changed")
-    resume.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="if it has moved")
-    reevaluate = command(
-        "eval",
-        _evaluate,
-        "evaluate trained policies",
-        "such as eval.episodes=1000, or env.slip=0,0.1,0.2 for a robustness curve",
-    )
-    reevaluate.add_argument("--trial", type=int, help="only this trial")
-    play = command("play", _play, "record a policy as a GIF or MP4")
-    play.add_argument("folder", metavar="DIR")
-    play.add_argument(
-        "--out", metavar="FILE", help="ending in .gif or .mp4; default: under DIR/videos"
-    )
-    play.add_argument("--trial", type=int, help="default: the best configuration's median trial")
-    play.add_argument("--seed", type=int, default=0, help="of the episode")
-    play.add_argument("--max-steps", type=int, default=2000)
-    export = command("export", _export, "write a policy as ONNX, or its table as CSV")
-    export.add_argument("folder", metavar="DIR")
-    export.add_argument("--out", metavar="FILE", required=True, help="ending in .onnx or .csv")
-    export.add_argument("--trial", type=int, help="default: the best configuration's median trial")
-    papers = command("reproduce", _reproduce, "run the papers' studies, and judge each claim")
-    papers.add_argument(
-        "words",
-        nargs="*",
-        metavar="STUDY",
-        help="default: all but MsPacman; key=value applies to each",
-    )
-    papers.add_argument("--quick", action="store_true", help="few seeds and short budgets")
-    papers.add_argument(
-        "--out", type=Path, metavar="DIR", help="finishes what an earlier run left there"
-    )
-    report = command("report", _report, "rebuild a study's report, or compare several studies")
-    report.add_argument(
-        "folders", nargs="+", metavar="DIR", help="also eval.metric=NAME, to rank by that"
-    )
-    report.add_argument("--out", metavar="DIR", help="where to write it")
-    _add_publishing(command)
-    command(
-        "log",
-        _log,
-        "log a study to MLflow, if it couldn't be at the time",
-        "mlflow.uri=... or mlflow.experiment=...",
-    )
-    ui = command("ui", _ui, "open the MLflow dashboard on localhost")
-    ui.add_argument(
-        "folder", nargs="?", metavar="DIR", help="the study to show; default: the latest"
-    )
-    ui.add_argument("--port", type=int, default=5000)
-    ui.add_argument("--uri", help="the store; default: as for training")
-    listing = command(
-        "list", _list, "show environments, algorithms, reward schemes and experiments"
-    )
-    listing.add_argument("--config-dir", type=Path, metavar="DIR", help="your own configs")
-    return parser, commands.choices
-
-
-def _add_publishing(command: Callable[..., argparse.ArgumentParser]) -> None:
-    reranking = "eval.metric=NAME, to rank by that"
-    plot = command("plot", _plot, "draw one figure of a study", reranking)
-    table = command("table", _table, "write a study's ranking as a table", reranking)
-    plot.add_argument(
-        "--out", metavar="FILE", help="a .pdf, .svg or .png; default: figure.pdf in DIR"
-    )
-    table.add_argument("--out", metavar="FILE", help="a .tex, .md or .csv; default: print it")
-    for each in (plot, table):
-        each.add_argument(
-            "--where",
-            action="append",
-            default=[],
-            metavar="KEY=VALUE",
-            help="only these configurations; commas list several values",
-        )
-        each.add_argument("--top", type=int, metavar="N", help="only the best N configurations")
-        each.add_argument(
-            "--label",
-            nargs=2,
-            action="append",
-            default=[],
-            metavar=("OLD", "NEW"),
-            help="rename a label",
-        )
-    plot.add_argument(
-        "--kind", default="curves", help="curves, ranking, effect, heat, policy or profiles"
-    )
-    plot.add_argument(
-        "--by",
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="a curve for each value of this key; or the keys of an effect or a heat map",
-    )
-    plot.add_argument(
-        "--metric", help="the curve, such as train/reward or train/loss; default: eval/reward"
-    )
-    plot.add_argument("--smooth", type=int, default=1, metavar="N", help="average over N points")
-    plot.add_argument("--size", metavar="WxH", help="in inches, such as 3.4x2.5")
-    for name in ("title", "xlabel", "ylabel"):
-        plot.add_argument(f"--{name}", metavar="TEXT")
+    return _ACTIONS[arguments[0]](options) or 0
 
 
 def _train(arguments: list[str]) -> int:
@@ -233,9 +99,7 @@ def _complete(arguments: list[str], commands: Iterable[str]) -> int:
     if arguments[-1].startswith("query="):
         program, *words = re.split(r"\s+", os.environ.get("COMP_LINE", "").lstrip())
         if len(words) < 2 or words[0] not in ("train", "tune"):
-            print(
-                *(commands if len(words) < 2 else ()),
-            )
+            print(*(commands if len(words) < 2 else ()))
             return 0
         os.environ["COMP_LINE"] = " ".join([program, *words[1:]])
     return _train(arguments)
@@ -380,3 +244,19 @@ def _list(options: argparse.Namespace) -> None:
         print(f"{group}=")
         for name, summary in Catalogue(options.config_dir).summaries(group).items():
             print(f"  {name:<24}{summary}")
+
+
+_ACTIONS: dict[str, Callable[[argparse.Namespace], int | None]] = {
+    "tune": _tune,
+    "resume": _resume,
+    "eval": _evaluate,
+    "play": _play,
+    "export": _export,
+    "reproduce": _reproduce,
+    "report": _report,
+    "plot": _plot,
+    "table": _table,
+    "log": _log,
+    "ui": _ui,
+    "list": _list,
+}
