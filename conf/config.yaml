@@ -64,7 +64,7 @@ mlflow:
 claims: []  # statements for the report to judge; see docs/claims.md
 claims_in_all: null  # correct the verdicts for this many claims, where several studies test one paper
 readings: null  # what the claims' source leaves unsaid: for each choice, its options and their overrides
-reading: {}  # to run only some options of a choice, as in reading.fit=batch
+reading: {}  # in the command, to run only some options of a choice, as in reading.fit=batch
 reproduce: null  # how `rlbench reproduce` runs this experiment
 
 hydra:

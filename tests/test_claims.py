@@ -1,6 +1,7 @@
 """Claims are judged under every reading, and single runs by the share of seeds that match them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,10 +89,11 @@ def test_a_verdict_says_under_which_readings_a_claim_holds():
         rulings.ALL,
         rulings.NONE,
     ]
-    assert "Decided by length: it holds with length=long." in some.reason
+    assert "Decided by length. It held with length=long." in some.reason
     table = pd.read_csv(study.folder / "readings.csv")[:4]
     assert ((table["verdict"] == "holds") == (table["reading.length"] == "long")).all()
     assert "long, none" in (study.folder / "plots" / "readings.svg").read_text()
+    assert len(configurations(f"experiment={study.folder}/configs/000001.yaml")) == 1
     assert rlbench.resume(study, "seeds=21").collection.claims[0].row["seeds"] == 21
 
 
@@ -116,12 +118,27 @@ def test_an_open_reading_keeps_a_claim_from_all_and_from_none(intervals, verdict
 def test_two_choices_can_decide_together():
     cases = [{"a": a, "b": b, "c": c} for a in "xy" for b in "xy" for c in "xy"]
     findings = [finding(*((1, 2) if r["a"] == r["c"] else (-2, -1)), **r) for r in cases]
-    assert rulings.Ruling(findings).deciding == ("a", "c")
+    assert rulings.Ruling(findings).deciding == [("a", "c")]
 
 
-def judged(values, verdicts=1, **rule):
+def test_every_choice_that_could_be_the_deciding_one_is_named():
+    findings = [finding(1, 2, a="x", b="x"), finding(-2, -1, a="y", b="y")]
+    findings += [finding(-1, 1, a="x", b="y"), finding(-1, 1, a="y", b="x")]
+    assert "Decided by a, or by b." in rulings.Ruling(findings).reason
+
+
+def test_no_choice_decides_between_verdicts_that_differ_by_chance():
+    shares = [
+        replace(judged([1.0] * hits + [0.0] * (200 - hits), single_run=True, at_least=1), reading=r)
+        for hits, r in ((42, {"a": "x"}), (38, {"a": "y"}))
+    ]
+    assert [each.verdict for each in shares] == ["typical", "lucky"]
+    assert "no choice clearly decides" in rulings.Ruling(shares).reason
+
+
+def judged(values, verdicts=1, missing="diverged", **rule):
     trials = pd.DataFrame({"value": values, "configuration": 0, "seed": range(len(values))})
-    trials["status"] = np.where(trials["value"].isna(), "diverged", "finished")
+    trials["status"] = np.where(trials["value"].isna(), missing, "finished")
     config = configurations(CLIFF)[0].config
     return claims.judge(Claim(**claim(**rule)), trials, config, verdicts, {})
 
@@ -137,9 +154,42 @@ def test_a_single_run_is_placed_among_the_seeds(as_good, seeds, verdict):
     assert found.estimate == pytest.approx((as_good / seeds, *exact))
 
 
-def test_a_seed_that_diverged_did_not_do_as_well():
-    found = judged([10.0] * 5 + [np.nan] * 95, single_run=True, at_least=10)
+@pytest.mark.parametrize("missing", ["diverged", "finished"])
+def test_a_seed_without_a_score_did_not_do_as_well(missing):
+    found = judged([10.0] * 5 + [np.nan] * 95, missing=missing, single_run=True, at_least=10)
     assert found.estimate.value == 0.05 and found.verdict == "lucky"
+    assert found.measured.endswith("95 had no score") and np.isnan(found.mean)
+
+
+def test_crashes_and_gaps_settle_nothing():
+    crashed = judged([np.nan] * 100, missing="failed", single_run=True, at_least=10)
+    unsolved = judged([*range(20), *[np.nan] * 80], missing="finished", at_most=100)
+    assert crashed.verdict == unsolved.verdict == "inconclusive"
+    assert "100 trials lost" in rulings.Ruling([finding(1, 2), crashed]).measured
+
+
+def test_rare_failures_widen_an_interval_whichever_way_they_lie():
+    values = np.r_[np.linspace(0, 1, 28), 30, 30]
+    upper, lower = judged(values, at_most=9).estimate, judged(-values, at_least=-9).estimate
+    assert upper.high == pytest.approx(-lower.low)
+    assert upper.high - upper.value > upper.value - upper.low
+
+
+def test_a_fixed_choice_is_named_and_its_other_option_can_be_added():
+    better = claim(of={"reading.length": "long"}, minus={"reading.length": "short"}, at_least=0)
+    line = f"{experiment(readings=READINGS, claims=[better])} {CLIFF} seeds=10 mlflow.enabled=false"
+    study = rlbench.train(f"{line} reading.discount=usual")
+    [ruling] = study.collection.claims
+    assert (ruling.verdict, ruling.reason) == ("holds", "Only discount=usual was run.")
+    assert (
+        rlbench.resume(study, "reading.discount=usual,none").collection.claims[0].verdict
+        == rulings.ALL
+    )
+
+
+def test_a_file_cannot_choose_a_reading():
+    with pytest.raises(rlbench.UserError, match="can't set `reading`"):
+        configurations(experiment(readings=READINGS, reading={"length": "long"}), CLIFF)
 
 
 def test_many_claims_together_err_at_most_one_time_in_twenty():

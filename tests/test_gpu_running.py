@@ -139,7 +139,7 @@ def test_reproduce_puts_studies_on_the_gpu_together(gpu, interrupt, monkeypatch,
         words = f"device={device} mlflow.enabled=false workers=2 readings=null auto.max_seeds=15"
         return reproduce(names, words.split(), quick=False, out=tmp_path / device)
 
-    with pytest.raises(rlbench.Interrupted, match=r"rlbench reproduce .* seeds=15 --out"):
+    with pytest.raises(rlbench.Interrupted, match=r"rlbench reproduce .*seeds=15 --out"):
         run("cuda")
     assert all((tmp_path / "cuda" / name / "results.csv").exists() for name in names)
     (_, claims, studies), (_, expected_claims, expected) = run("cuda"), run("cpu")

@@ -118,6 +118,9 @@ def test_reproduce_judges_claims_and_picks_up_where_it_left_off(command):
         )
         assert done.returncode == 0, done.stderr
     assert "Every trial has finished" in done.stderr
+    manifest = Path("papers/book_cliff/study.json")
+    manifest.write_text(manifest.read_text().replace("SARSA earns more", "SARSA earned more"))
+    assert "an older form of this study" in command(*done.args[3:]).stderr
     assert pd.read_csv("papers/claims.csv")["verdict"].tolist() == ["holds", "holds"]
     page = Path("papers/report.html").read_text()
     assert page.count("<img") == 1 and "with algo = sarsa should be higher than with" in page

@@ -39,5 +39,4 @@ reproduce:
   on_request: false
   quick: [seeds=2, budget.steps=10000, eval.episodes=20]
   charts:
-    env.slip_0.0_ranking: Food eaten
-    env.slip_0.05_ranking: Food eaten, with slips
+    ranking: Food eaten

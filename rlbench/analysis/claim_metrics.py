@@ -89,7 +89,7 @@ def measured(metric: str, collection: "Collection") -> pd.Series:
     if metric in _FROM_TABLES:
         values = trials.map(dict(_from_table(metric, collection.folders[0], trials.to_numpy())))
         is_whole = values.notna().groupby(results["configuration"]).transform("all")
-        values = values.where(is_whole)  # some of the seeds would mislead
+        values = values.where(is_whole)  # a binned curve isn't a seed that fell short
     elif metric == "shortfall" and "optimal_return" in results:
         values = (results["optimal_return"] - results["eval_return"]).round(9)
     elif metric == ACROSS_TASKS and collection.aggregate:

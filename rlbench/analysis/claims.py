@@ -33,6 +33,7 @@ class Finding:
     configurations: tuple[int, ...] = ()
     values: tuple[float, ...] = ()  # of the judged quantity, for each seed
     reading: dict[str, str] = field(default_factory=dict)
+    scoreless: int = 0  # seeds that count against a single run: they diverged, or have no value
 
     @property
     def can_be_settled(self) -> bool:
@@ -74,6 +75,10 @@ class Finding:
             return HOLDS
         return FAILS if high < least or low > most else INCONCLUSIVE
 
+    @property
+    def holds(self) -> bool:
+        return self.verdict in (HOLDS, TYPICAL)
+
     def _verdict_on_a_run(self) -> str:
         share, low, high = self.estimate
         if share >= _USUAL:
@@ -91,7 +96,8 @@ class Finding:
 
     @property
     def mean(self) -> float:
-        return float(np.mean(self.values)) if self.values else np.nan
+        is_whole = self.values and not (self.lost or self.scoreless)
+        return float(np.mean(self.values)) if is_whole else np.nan
 
     @property
     def figure(self) -> str:
@@ -108,7 +114,10 @@ class Finding:
         few = "" if self.seeds >= ENOUGH_SEEDS else f"; too few seeds ({self.seeds})"
         if self.claim.single_run:
             share, low, high = map(percent, self.estimate)
-            return f"{share} ({low} to {high}) of seeds do as well; mean {number(self.mean)}{few}"
+            rest = (
+                f"{self.scoreless} had no score" if self.scoreless else f"mean {number(self.mean)}"
+            )
+            return f"{share} ({low} to {high}) of seeds do as well; {rest}{few}"
         if not few and self.estimate.high - self.estimate.low < TINY:
             return f"{number(self.estimate.value)} on every seed; {unseen_failures(self.seeds)}"
         return f"{with_span(*self.estimate)}{few}"
@@ -149,25 +158,30 @@ def judge(
     sides = [_select(side, trials) for side in (claim.of, claim.minus)[: 1 + bool(claim.minus)]]
     both, is_staged = pd.concat(sides), config.seeds == "auto"
     scores = pd.concat(map(_by_seed, sides), axis=1).dropna().to_numpy(float).T
-    values, seeds = scores[0] - scores[1:].sum(axis=0), scores.shape[1]
-    lost = tuple(int(side["status"].isin(LOST).sum()) for side in sides)
+    has_gaps = (both["value"].isna() & (both["status"] == "finished")).any()
+    if has_gaps and not claim.single_run:  # a mean of only some seeds would mislead
+        scores = scores[:, :0]
+    values, seeds, scoreless = scores[0] - scores[1:].sum(axis=0), scores.shape[1], 0
+    kinds = ["failed"] if claim.single_run else LOST  # a crash says nothing of a setting
+    lost = tuple(int(side["status"].isin(kinds).sum()) for side in sides)
     counts = tuple(int((side["status"] != "stopped").sum()) for side in sides)
     fewest = min(side["seed"].nunique() for side in sides)
     error_rate = 0.05 / verdicts * (stages.error_share(fewest) if is_staged else 1)
     estimate, margin = Estimate(values.mean() if seeds else np.nan, np.nan, np.nan), claim.margin
-    if claim.single_run:  # a lost trial didn't do as well
-        seeds += both["seed"][both["status"].isin(LOST)].nunique()
-        estimate, lost = _share_as_good(claim, values, seeds, error_rate), ()
-    elif any(lost):  # no estimate is made from the survivors
+    if any(lost):  # no estimate is made from the survivors
         estimate = Estimate(np.nan, np.nan, np.nan)
+    elif claim.single_run:
+        if seeds or not has_gaps:
+            scoreless = both["seed"][both["status"] != "stopped"].nunique() - seeds
+        seeds += scoreless
+        estimate = _share_as_good(claim, values, seeds, error_rate)
     elif seeds > 1:
         estimate = _mean(claim, scores, verdicts, is_staged, error_rate)
         if margin is None and is_staged:
             margin = _usual_margin(claim, config, scores)
     numbers, lost = tuple(both["configuration"].unique().tolist()), lost * any(lost)
-    return Finding(
-        claim, estimate, seeds, lost, counts, margin, error_rate, numbers, tuple(values), reading
-    )
+    facts = lost, counts, margin, error_rate, numbers, tuple(values), reading, scoreless
+    return Finding(claim, estimate, seeds, *facts)
 
 
 def _share_as_good(claim: Claim, values: Array, seeds: int, error_rate: float) -> Estimate:
@@ -184,7 +198,9 @@ def _mean(
 ) -> Estimate:
     """As between two configurations."""
     pair = np.vstack([scores, 0 * scores[:1]])[:2]
-    sides = Evidence.of(pair, np.isnan(pair), np.full(2, np.nan), is_staged)
+    # Where less is better, failures lie above the mean. Only staged evidence allows for those.
+    sides = Evidence.of(pair, np.isnan(pair), np.full(2, np.nan), is_staged=True)
+    sides = sides if is_staged else sides._replace(share=np.ones(2))
     mean, low, high = map(float, contrast(sides.at([0]), sides.at([1]), verdicts)[:3])
     if claim.metric in SHARES and not claim.minus and high - low < TINY:  # a rare seed may differ
         rate = float(statistics.highest_rate(0, scores.shape[1], error_rate / 2))

@@ -1,20 +1,20 @@
 """Gives each of a study's claims one verdict, from its findings under all the readings."""
 
-import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlbench.analysis import claim_metrics, claims
-from rlbench.analysis.claims import HOLDS, INCONCLUSIVE, TYPICAL, Finding
+from rlbench.analysis.claims import INCONCLUSIVE, Finding
 from rlbench.analysis.collection import Collection
 from rlbench.analysis.settings import is_of_the_task
-from rlbench.analysis.statistics import Estimate
+from rlbench.analysis.statistics import ENOUGH_SEEDS, Estimate
 from rlbench.analysis.wording import listed, number, percent, within
 from rlbench.config.readings import PREFIX
 from rlbench.config.schema import Claim
@@ -26,6 +26,7 @@ ALL, SOME, NONE = "holds under all readings", "holds under some readings", "hold
 @dataclass(frozen=True)
 class Ruling:
     findings: Sequence[Finding]
+    fixed: str = ""  # the options of any choices that the study didn't sweep
 
     @property
     def claim(self) -> Claim:
@@ -35,44 +36,53 @@ class Ruling:
     def has_readings(self) -> bool:
         return len(self.findings) > 1
 
-    @property
-    def _settled(self) -> list[tuple[dict[str, str], bool]]:
-        """Those readings, and whether the claim holds under each."""
-        settled = (each for each in self.findings if each.verdict != INCONCLUSIVE)
-        return [(each.reading, each.verdict in (HOLDS, TYPICAL)) for each in settled]
+    @cached_property
+    def _sides(self) -> tuple[list[Finding], list[Finding]]:
+        """The findings that it holds, and the other settled ones."""
+        settled = [each for each in self.findings if each.verdict != INCONCLUSIVE]
+        return [each for each in settled if each.holds], [f for f in settled if not f.holds]
 
     @property
     def verdict(self) -> str:
-        answers = [holds for _, holds in self._settled]
+        good, bad = self._sides
         if not self.has_readings:
             return self.findings[0].verdict
-        if len(set(answers)) > 1:
+        if good and bad:
             return SOME
-        return INCONCLUSIVE if len(answers) < len(self.findings) else ALL if answers[0] else NONE
+        return INCONCLUSIVE if len(good + bad) < len(self.findings) else ALL if good else NONE
 
     @property
-    def deciding(self) -> tuple[str, ...]:
-        """The fewest choices that tell the readings under which it holds from the others."""
-        choices, settled = list(self.findings[0].reading), self._settled
-        subsets = (s for n in range(len(choices) + 1) for s in itertools.combinations(choices, n))
-        for subset in subsets:
-            cases = {(_label(reading, subset), holds) for reading, holds in settled}
-            if len(cases) == len(dict(cases)):
-                return subset
-        return tuple(choices)
+    def deciding(self) -> list[tuple[str, ...]]:
+        """The smallest sets of choices that tell apart the readings with clearly different answers.
+
+        Two verdicts can differ by chance where their intervals overlap.
+        """
+        pairs = [
+            (a.reading, b.reading)
+            for a, b in itertools.product(*self._sides)
+            if not (a.estimate.low <= b.estimate.high and b.estimate.low <= a.estimate.high)
+        ]
+        choices = list(self.findings[0].reading)
+        for size in range(1, len(choices) + 1) if pairs else ():
+            subsets = itertools.combinations(choices, size)
+            if found := [s for s in subsets if all(_label(a, s) != _label(b, s) for a, b in pairs)]:
+                return found
+        return []
 
     @property
     def reason(self) -> str:
-        tally = Counter(each.verdict for each in self.findings)
-        if not self.has_readings or list(tally) == [INCONCLUSIVE]:
-            return ""
-        said = ", ".join(f"{verdict} under {count}" for verdict, count in tally.items())
-        said = f"Of {len(self.findings)} readings: {said}."
-        if self.verdict != SOME:
-            return said
-        choices = self.deciding
-        good = dict.fromkeys(_label(reading, choices) for reading, holds in self._settled if holds)
-        return f"{said} Decided by {' and '.join(choices)}: it holds with {listed(list(good), 6)}."
+        said = [f"Only {self.fixed} was run."] * bool(self.fixed)
+        if self.has_readings:
+            tally = Counter(each.verdict for each in self.findings)
+            counts = ", ".join(f"{verdict} under {count}" for verdict, count in tally.items())
+            said.append(f"Of {len(self.findings)} readings: {counts}.")
+        if self.verdict == SOME and (deciding := self.deciding):
+            good = dict.fromkeys(_label(each.reading, deciding[0]) for each in self._sides[0])
+            choices = ", or by ".join(" and ".join(each) for each in deciding)
+            said.append(f"Decided by {choices}. It held with {listed(list(good), 6)}.")
+        elif self.verdict == SOME:
+            said.append("It is a close call, and no choice clearly decides it.")
+        return " ".join(said)
 
     @property
     def measured(self) -> str:
@@ -80,12 +90,19 @@ class Ruling:
         if not (self.has_readings and known):
             return self.findings[0].measured
         values = [each.estimate.value for each in known]
-        if not self.claim.single_run:
+        if self.claim.single_run:
+            means = np.array([each.mean for each in known])
+            said = f"{_range(map(percent, (min(values), max(values))))} of seeds do as well"
+            said += f", with a mean of {_range(map(number, (means.min(), means.max())))}" * bool(
+                np.isfinite(means).all()
+            )
+        else:
             half = float(np.median([each.estimate.high - each.estimate.low for each in known])) / 2
-            return _range(within(end, end - half, end + half) for end in (min(values), max(values)))
-        means = [each.mean for each in known if each.values] or [np.nan]
-        shares = _range([percent(min(values)), percent(max(values))])
-        return f"{shares} of seeds do as well; mean {_range(map(number, (min(means), max(means))))}"
+            said = _range(within(end, end - half, end + half) for end in (min(values), max(values)))
+        lost, fewest = sum(sum(f.lost) for f in self.findings), min(f.seeds for f in known)
+        notes = [f"{lost} trials lost"] * bool(lost)
+        notes += [f"too few seeds ({fewest})"] * (fewest < ENOUGH_SEEDS)
+        return "; ".join([f"Across readings, {said}", *notes])
 
     @property
     def rule(self) -> str:
@@ -125,16 +142,17 @@ def by_reading(rulings: Sequence[Ruling]) -> pd.DataFrame:
 def of_study(collection: Collection) -> Iterator[Ruling]:
     config, cases = collection.members[0].config, list(_cases(collection))
     keys = [key for key in collection.keys if key.startswith(PREFIX)]
-    measured = functools.cache(lambda metric: claim_metrics.measured(metric, collection))
+    fixed = [choice for choice in config.reading if PREFIX + choice not in keys]
+    measured = cache(lambda metric: claim_metrics.measured(metric, collection))
     for claim, trials in cases:
-        readings = list(_split(trials.assign(value=measured(claim.metric)), keys))
+        own = [key for key in keys if key not in claim.of | claim.minus]
+        readings = list(_split(trials.assign(value=measured(claim.metric)), own))
         verdicts = max(len(cases), config.claims_in_all or 0) * len(readings)
-        yield Ruling(
-            [
-                claims.judge(claim, some, config, verdicts, _as_choices(reading))
-                for reading, some in readings
-            ]
-        )
+        findings = [
+            claims.judge(claim, some, config, verdicts, _as_choices(reading))
+            for reading, some in readings
+        ]
+        yield Ruling(findings, _label(config.reading, fixed))
 
 
 def _as_choices(values: dict[str, Any]) -> dict[str, str]:

@@ -88,8 +88,13 @@ class Composer:
         own = [s for s in settings if self.chooses_a_group(s) or overlap(s.key, "readings")]
         lines = tuple(setting.text for setting in own)
         if lines not in self._declared:
-            tree = self._base(with_tuned_env(own)).tree["readings"]
-            self._declared[lines] = readings.read(tree, self.parser)
+            tree = self._base(with_tuned_env(own)).tree
+            if tree["reading"]:
+                raise UserError(
+                    "A file can't set `reading`. Give reading.CHOICE=OPTION in the command, "
+                    "or take that choice out of `readings` and set its keys."
+                )
+            self._declared[lines] = readings.read(tree["readings"], self.parser)
         return self._declared[lines]
 
     def spelled_out(self, settings: Sequence[Setting]) -> Sequence[Setting]:

@@ -50,6 +50,7 @@ def read_axes(composer: Composer, lines: Sequence[str]) -> list[Axis]:
     fixed = [axis.settings[0] for axis in axes if not axis.swept]
     # Hydra looks for a planned sweep before it has picked an option of any swept group.
     fixed = [s for s in fixed if composer.chooses_a_group(s) or not _needs_a_group(s)]
+    fixed = [s for s in fixed if not s.key.startswith(readings.PREFIX)]
     planned = composer.hydra_value(fixed, "sweeper.params") or {}
     extra = [_axis(composer, f"{key}={values}") for key, values in planned.items()]
     _check_repeats(composer, axes)

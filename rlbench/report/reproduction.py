@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rlbench.analysis import doubts
 from rlbench.analysis.collection import Collection
 from rlbench.report import claims, html
 from rlbench.report.page import build
@@ -21,6 +22,9 @@ def report(folder: Folder, captions: dict[str, str]) -> dict[str, Any]:
     plots = sorted((folder.path / "plots").glob("*.svg"))
     return {
         "problems": collection.problems(),
+        "advice": doubts.advice(collection),
+        "is_cut_short": collection.members[0].config.seeds == "auto"
+        and bool(doubts.next_stage(collection)),
         "rows": [ruling.row for ruling in collection.claims],
         "charts": list(map(claims.of_claim, collection.claims)),
         "readings": list(claims.of_readings(collection.claims)),

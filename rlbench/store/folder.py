@@ -34,7 +34,7 @@ CONTENTS = (*SCHEMAS, "configs", "checkpoints", "errors")
 TUNED = Path("conf", "experiment", "tuned.yaml")
 SEARCHES = "searches.json"  # of a comparison of searches, until they have all ended
 ANSWER = "answer.txt"
-TABLES = ("results.csv", "ranking.csv", "effects.csv", "aggregate.csv")
+TABLES = ("results.csv", "ranking.csv", "effects.csv", "aggregate.csv", "readings.csv")
 _SHOWN_CONFIGS = 200
 
 

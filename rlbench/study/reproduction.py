@@ -2,10 +2,12 @@
 
 import contextlib
 import shlex
+import signal
+import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
 import pandas as pd
@@ -34,32 +36,56 @@ def reproduce(
         home / name: [f"experiment={name}", *(plan["quick"] if quick else []), *overrides]
         for name, plan in plans.items()
     }
-    reports: dict[str, Future[dict[str, Any]]] = {}
-    studies = []
-    # Another process writes each study's report, and MLflow's logs it, while the next ones train.
-    with tracking.tracker_for(overrides) as tracker, contextlib.ExitStack() as stack:
-        locks, logger = stack.enter_context(contextlib.ExitStack()), ThreadPoolExecutor(1)
-        reporters = process_pool(max(1, loky.cpu_count() // _CORES_A_REPORTER))
-        stack.callback(logger.shutdown, wait=False, cancel_futures=True)
-        stack.callback(reporters.shutdown, kill_workers=True)
-        try:
-            for each in series.train(commands, locks):
-                path = each.folder.path
-                reports[path.name] = reporters.submit(_report, path, plans[path.name]["charts"])
-                studies.append(logger.submit(_log, each, reports[path.name], tracker))
-            problems = [line for study in studies for line in study.result()[1]]
-        except Interrupted as stop:
-            words = *names, *map(without_passwords, overrides), *["--quick"] * quick
-            again = shlex.join(["rlbench", "reproduce", *words, "--out", str(home)])
-            raise Interrupted(home, stop.signal, again) from None
-    runner.warn(problems)
+    try:
+        ended = _run(commands, plans, overrides)
+    except KeyboardInterrupt as stop:
+        words = *names, *map(without_passwords, overrides), *["--quick"] * quick
+        again = shlex.join(["rlbench", "reproduce", *words, "--out", str(home)])
+        raise Interrupted(home, getattr(stop, "signal", signal.SIGINT), again) from None
     summaries = catalogue.summaries("experiment")
     sections = [
         {"name": path.name, "summary": summaries[path.name], "command": series.command(lines)}
-        | reports[path.name].result()
+        | ended[path].section
         for path, lines in commands.items()
     ]
-    return *_publish(sections, home, quick), [study.result()[0] for study in studies]
+    return *_publish(sections, home, quick), [ended[path].study for path in commands]
+
+
+class _Ended(NamedTuple):
+    study: Study
+    section: dict[str, Any]
+    problems: list[str]
+
+
+def _run(
+    commands: dict[Path, list[str]], plans: dict[str, dict[str, Any]], overrides: Sequence[str]
+) -> dict[Path, _Ended]:
+    """Another process writes each study's report, and MLflow's logs it, while the next trains."""
+    from rlbench.analysis.collection import Collection
+
+    def conclude(trained: runner.StudyRunner) -> _Ended:
+        folder, name = trained.folder, trained.folder.path.name
+        section = reporters.submit(_report, folder.path, plans[name]["charts"]).result()
+        logged = runner.StudyRunner.of(folder, tracker, trained.mlflow)
+        cut_short = [f"{name}: {line}" for line in section["advice"] if section["is_cut_short"]]
+        with logging:
+            problems = [*section["problems"], *cut_short, *logged.log()]
+        return _Ended(logged.outcome(Collection([folder])), section, problems)
+
+    count, logging = max(1, loky.cpu_count() // _CORES_A_REPORTER), threading.Lock()
+    waiters, reporters = ThreadPoolExecutor(count + 1), process_pool(count)
+    ending: dict[Path, Future[_Ended]] = {}
+    with tracking.tracker_for(overrides) as tracker, contextlib.ExitStack() as locks:
+        try:
+            for trained in series.train(commands, locks):
+                ending[trained.folder.path] = waiters.submit(conclude, trained)
+            wait(ending.values())
+        finally:
+            ended = [each for each in ending.values() if each.done() and not each.exception()]
+            waiters.shutdown(wait=False, cancel_futures=True)
+            reporters.shutdown(kill_workers=True)
+            runner.warn([line for each in ended for line in each.result().problems])
+    return {path: each.result() for path, each in ending.items()}
 
 
 def _plans(catalogue: Catalogue, names: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -79,17 +105,6 @@ def _report(path: Path, captions: dict[str, str]) -> dict[str, Any]:
     from rlbench.report import reproduction
 
     return reproduction.report(Folder.open(path), captions)
-
-
-def _log(
-    trained: runner.StudyRunner, report: Future[dict[str, Any]], tracker: tracking.Tracker | None
-) -> tuple[Study, list[str]]:
-    """Also returns what went wrong."""
-    from rlbench.analysis.collection import Collection
-
-    problems = report.result()["problems"]
-    logged = runner.StudyRunner.of(trained.folder, tracker, trained.mlflow)
-    return logged.outcome(Collection([trained.folder])), [*problems, *logged.log()]
 
 
 def _publish(sections: list[dict[str, Any]], home: Path, quick: bool) -> tuple[Path, pd.DataFrame]:

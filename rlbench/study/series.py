@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbench.config.catalogue import Catalogue
+from rlbench.config.overrides import read_changes
 from rlbench.config.sweep import expand
+from rlbench.config.validation import validate
 from rlbench.errors import UserError, without_passwords
 from rlbench.execution import running
 from rlbench.report import console
+from rlbench.store import revision
 from rlbench.store.folder import Folder
-from rlbench.study import creation, resuming, staging
+from rlbench.study import creation, growing, resuming, staging
 from rlbench.study.outcome import Interrupted
 from rlbench.study.runner import StudyRunner, plan, prepare
 from rlbench.trial.spec import Trial
@@ -87,12 +90,17 @@ def _reopen(lines: list[str], folder: Folder, locks: contextlib.ExitStack) -> _M
     def settings(words: list[str]) -> list[str]:
         return [without_passwords(word) for word in words if not _is_how_to_run(word)]
 
-    if settings(folder.manifest["overrides"]) != settings(lines):
+    # `rlbench resume` may have raised the limits of seeds=auto.
+    stored = [s for s in folder.manifest["overrides"] if s in lines or not s.startswith("auto.")]
+    locks.enter_context(folder.lock())
+    if settings(stored) != settings(lines) or folder.manifest.get(growing.INTENT):
         raise UserError(
             f"{folder.path} holds this study with other settings. Choose another --out."
         )
-    locks.enter_context(folder.lock())
-    configurations = resuming.reopen(folder, list(filter(_is_how_to_run, lines)))
+    if validate(folder.config(0)).claims != expand(lines, Catalogue())[0].config.claims:
+        raise UserError(f"{folder.path} holds an older form of this study. Choose another --out.")
+    configurations = resuming.reopen(folder, changes := list(filter(_is_how_to_run, lines)))
+    revision.keep_labels(folder, read_changes(changes, resuming.RESUMABLE, "resume"))
     trials = creation.stored_trials(folder, configurations)
     runner = StudyRunner.of(folder, None, configurations[0].config.mlflow)
     return _Member(runner, trials, resuming.admit(folder, trials, force=False))
