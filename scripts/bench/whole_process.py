@@ -89,7 +89,9 @@ def python_api(only: str) -> None:
         timed("`train` on Taxi, a second time", lambda: rlbench.train("env=taxi"))
         with contextlib.redirect_stderr(io.StringIO()):
             sweep = rlbench.train("env=taxi algo.alpha=0.1,0.4,0.7 seeds=20")
-        timed("`resume`, from 3 × 20 Taxi trials to 3 × 45", lambda: rlbench.resume(sweep, "seeds=45"))
+        timed(
+            "`resume`, from 3 × 20 Taxi trials to 3 × 45", lambda: rlbench.resume(sweep, "seeds=45")
+        )
         timed("`plot` of those", lambda: rlbench.plot(sweep, "figure.pdf"))
         timed("`table` of those", lambda: rlbench.table(sweep))
         policy = timed("`load`", lambda: rlbench.load(pole))
