@@ -38,6 +38,7 @@ lint: install  ## Run ruff, mypy and the import rules
 .venv-peers/.installed: scripts/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet -r $<
+	.venv-peers/bin/pip install --quiet --no-deps mushroom-rl==1.10.2
 	touch $@
 
 bench: install .venv-peers/.installed  ## Time rlbench beside JAX, rejax, Stable-Baselines3 and MushroomRL (Linux)
