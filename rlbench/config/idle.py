@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rlbench.config.schema import Config
+from rlbench.config.schema import USUAL_EVALUATION, Config
 from rlbench.sections import Idle
 
 
@@ -35,7 +35,7 @@ def _of_evaluation(config: Config) -> Iterator[Idle]:
         if limit and settings.every > limit:
             why = f"the first evaluation would come after the budget of {limit:,} {settings.unit}"
             yield Idle(f"eval.every eval.interim_episodes{best}{metric}", why, "budget")
-    most = 100 if settings.episodes == "auto" else settings.episodes
+    most = USUAL_EVALUATION if settings.episodes == "auto" else settings.episodes
     if settings.interim_episodes != "auto" and settings.interim_episodes > most:
         why = f"it can't exceed eval.episodes, {most:,}"
         yield Idle("eval.interim_episodes", why, "eval.episodes")

@@ -24,6 +24,7 @@ from rlbench.sections import (
 
 Episodes = Annotated[int, Field(ge=1, le=10_000_000)] | Literal["auto"]
 FIRST_STAGE = 10  # seeds
+USUAL_EVALUATION = 100  # episodes
 ABOUT_CLAIMS = ("claims", "claims_in_all", "readings", "reading", "reproduce")
 METRICS = (
     "eval_return",

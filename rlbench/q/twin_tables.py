@@ -68,4 +68,9 @@ class TwinTables(NamedTuple):
 @compiled_with_caller
 def _pair(tables: Array, tiles: Tiles | None, visits: Array | None, t: int) -> Table:
     """One trial's two tables, as if they were two trials'."""
-    return _table(tables[t], tiles, None if visits is None else visits[t])
+    return _table(tables[t], tiles, _of_trial(visits, t))
+
+
+@compiled_with_caller
+def _of_trial(array: Array | None, t: int) -> Array | None:
+    return None if array is None else array[t]

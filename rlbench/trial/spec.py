@@ -11,7 +11,7 @@ import numpy as np
 from rlbench.algos import network
 from rlbench.algos.base import TYPICAL_EPISODE, Footprint, Layout, Learner
 from rlbench.algos.planner import Planner
-from rlbench.config.schema import Config
+from rlbench.config.schema import USUAL_EVALUATION, Config
 from rlbench.core.hooks import Hook
 from rlbench.core.jit import Array, Extent, extent, fixed
 from rlbench.core.state import NEVER, EnvBatch, Shape, new_env_batch
@@ -25,7 +25,7 @@ from rlbench.gpu import driver
 from rlbench.q.architecture import Architecture
 from rlbench.trial import own_code
 
-_EPISODES, _ENDLESS_EPISODES = (100, 10), (10, 1)
+_EPISODES, _ENDLESS_EPISODES = (USUAL_EVALUATION, 10), (10, 1)
 _BLOCK_BYTES = 2**26
 _FOREIGN_STEP_SECONDS = 2e-5
 _NON_LEARNER_SECONDS = 0.01
