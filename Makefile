@@ -11,7 +11,7 @@ install: .venv/.installed  ## Build .venv, with pinned versions
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,cuda]'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev,cuda]'
 	touch $@
 
 run: install  ## Run a small sweep, and print its ranking

@@ -18,7 +18,7 @@ import rlbench
 from rlbench import cli
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.composer import Composer
-from rlbench.config.inspection import hydras_parser
+from rlbench.config.inspection import lenient_help
 from rlbench.config.sweep import expand, read_axes
 from rlbench.config.trees import flatten, updated
 
@@ -29,12 +29,12 @@ def configs(line, own=None):
     return [each.config for each in expand(line.split(), Catalogue.of(own))]
 
 
+@lenient_help
 def stock_jobs(lines, monkeypatch):
     jobs = []
     quiet = ["hydra.sweep.dir=stock", "hydra/job_logging=none", "hydra/hydra_logging=none"]
     monkeypatch.setattr(sys, "argv", ["app", "--multirun", *lines, *quiet])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    monkeypatch.setattr(sys.modules["hydra.main"], "get_args_parser", hydras_parser)
     collect = hydra.main(str(BUILT_IN), "config", version_base="1.3")
     collect(lambda tree: jobs.append(OmegaConf.to_container(tree, resolve=True)))()
     return jobs

@@ -16,14 +16,13 @@ from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
 
-def hydras_parser() -> ArgumentParser:
-    """One of its help texts is no string, which Python has refused since 3.14."""
-    with mock.patch.object(ArgumentParser, "_check_help", create=True):
-        return get_args_parser()
+# One of Hydra's help texts is no string, which argparse has refused since Python 3.14.
+lenient_help = mock.patch.object(ArgumentParser, "_check_help", lambda *_: None, create=True)
 
 
+@lenient_help
 def inspect(arguments: list[str], catalogue: Catalogue) -> None:
-    parser, composer = hydras_parser(), Composer(catalogue)
+    parser, composer = get_args_parser(), Composer(catalogue)
     options = parser.parse_intermixed_args(arguments)
     app = Hydra("rlbench", composer.loader)
     with as_user_error():
