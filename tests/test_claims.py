@@ -89,7 +89,7 @@ def test_a_verdict_says_under_which_readings_a_claim_holds():
         rulings.ALL,
         rulings.NONE,
     ]
-    assert "Decided by length. It held with length=long." in some.reason
+    assert "Decided by length. It held under 0 of 2 with length=short, 2 of 2 with" in some.reason
     table = pd.read_csv(study.folder / "readings.csv")[:4]
     assert ((table["verdict"] == "holds") == (table["reading.length"] == "long")).all()
     assert "long, none" in (study.folder / "plots" / "readings.svg").read_text()
@@ -134,6 +134,8 @@ def test_no_choice_decides_between_verdicts_that_differ_by_chance():
     ]
     assert [each.verdict for each in shares] == ["typical", "lucky"]
     assert "no choice clearly decides" in rulings.Ruling(shares).reason
+    rare = judged([1.0] * 20 + [0.0] * 180, single_run=True, at_least=1)  # its interval overlaps
+    assert rulings.Ruling([shares[0], replace(rare, reading={"a": "y"})]).deciding == [("a",)]
 
 
 def judged(values, verdicts=1, missing="diverged", **rule):

@@ -53,19 +53,13 @@ class Ruling:
 
     @property
     def deciding(self) -> list[tuple[str, ...]]:
-        """The smallest sets of choices that tell apart the readings with clearly different answers.
-
-        Two verdicts can differ by chance where their intervals overlap.
-        """
-        pairs = [
-            (a.reading, b.reading)
-            for a, b in itertools.product(*self._sides)
-            if not (a.estimate.low <= b.estimate.high and b.estimate.low <= a.estimate.high)
-        ]
+        """The smallest sets of choices that tell apart the readings that clearly differ."""
+        pairs = itertools.product(*self._sides)
+        apart = [(a.reading, b.reading) for a, b in pairs if _differ(a.estimate, b.estimate)]
         choices = list(self.findings[0].reading)
-        for size in range(1, len(choices) + 1) if pairs else ():
+        for size in range(1, len(choices) + 1) if apart else ():
             subsets = itertools.combinations(choices, size)
-            if found := [s for s in subsets if all(_label(a, s) != _label(b, s) for a, b in pairs)]:
+            if found := [s for s in subsets if all(_label(a, s) != _label(b, s) for a, b in apart)]:
                 return found
         return []
 
@@ -77,11 +71,13 @@ class Ruling:
             counts = ", ".join(f"{verdict} under {count}" for verdict, count in tally.items())
             said.append(f"Of {len(self.findings)} readings: {counts}.")
         if self.verdict == SOME and (deciding := self.deciding):
-            good = dict.fromkeys(_label(each.reading, deciding[0]) for each in self._sides[0])
+            groups = Counter(_label(each.reading, deciding[0]) for each in self.findings)
+            good = Counter(_label(each.reading, deciding[0]) for each in self._sides[0])
+            cases = [f"{good[label]} of {count} with {label}" for label, count in groups.items()]
             choices = ", or by ".join(" and ".join(each) for each in deciding)
-            said.append(f"Decided by {choices}. It held with {listed(list(good), 6)}.")
+            said.append(f"Decided by {choices}. It held under {listed(cases, 6)}.")
         elif self.verdict == SOME:
-            said.append("It is a close call, and no choice clearly decides it.")
+            said.append("The readings may differ by chance, so no choice clearly decides it.")
         return " ".join(said)
 
     @property
@@ -118,6 +114,13 @@ class Ruling:
         estimate = Estimate(*[np.nan] * 3) if self.has_readings else self.findings[0].estimate
         found = {"measured": self.measured, "verdict": self.verdict, **estimate._asdict()}
         return said | found | {"seeds": min(f.seeds for f in self.findings), "reason": self.reason}
+
+
+def _differ(first: Estimate, second: Estimate) -> bool:
+    """Newcombe's (1998) interval for a difference. A verdict from lost trials has none."""
+    lower, upper = sorted([first, second])
+    reach = np.hypot(lower.high - lower.value, upper.value - upper.low)
+    return not upper.value - lower.value <= reach
 
 
 def _range(ends: Iterable[str]) -> str:

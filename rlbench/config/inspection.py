@@ -15,7 +15,6 @@ from rlbench.config.sweep import read_axes
 from rlbench.config.trees import flatten
 from rlbench.errors import UserError
 
-
 # One of Hydra's help texts is no string, which argparse has refused since Python 3.14.
 lenient_help = mock.patch.object(ArgumentParser, "_check_help", lambda *_: None, create=True)
 

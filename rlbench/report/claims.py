@@ -66,7 +66,7 @@ def of_readings(rulings: Sequence[Ruling]) -> Iterator[Chart]:
     )
     width = max(10, _LETTERS_ACROSS // len(shown) - 3)
     wrapper = textwrap.TextWrapper(min(width, 20), break_on_hyphens=False, max_lines=7)
-    wrapper.placeholder = "…"
+    wrapper.placeholder, wrapper.break_long_words = "…", False
     names = [wrapper.fill(ruling.claim.says) for ruling in shown]
     figures = ["the measured mean", "the share of seeds that do as well as the single run"]
     yield Chart(
