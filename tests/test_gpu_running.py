@@ -54,7 +54,14 @@ def test_ctrl_c_leaves_checkpoints_for_a_cpu(gpu, train, interrupt, line):
     assert len(gpu.launches) == launched
 
 
-@pytest.mark.parametrize("name", ["Taxi", "CartPole", "Snake's network", "λ-returns"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Taxi",
+        "CartPole",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("Snake's network", "λ-returns")),
+    ],
+)
 def test_a_gpu_goes_on_from_a_cpus_checkpoint(gpu, train, stopped, name):
     line = f"{loop_path.STUDIES[name]} eval.every=64 budget.steps=256"
     assert_same_study(rlbench.resume(stopped(line), ["device=cuda"]), train(line))
@@ -137,7 +144,9 @@ def test_reproduce_puts_studies_on_the_gpu_together(gpu, interrupt, monkeypatch,
 
     def run(device):
         words = f"device={device} mlflow.enabled=false workers=2 readings=null auto.max_seeds=15"
-        return reproduce(names, words.split(), quick=False, out=tmp_path / device)
+        return reproduce(
+            names, ["budget.episodes=4", *words.split()], quick=False, out=tmp_path / device
+        )
 
     with pytest.raises(rlbench.Interrupted, match=r"rlbench reproduce .*seeds=15 --out"):
         run("cuda")

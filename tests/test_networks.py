@@ -297,7 +297,7 @@ SHORT = (
         "algo=ddqn algo.optimiser=sgd algo.momentum=0.5",
         "algo.n_step=3 algo.loss=huber algo.max_grad_norm=0.5",
         "algo.tau=0.1 algo.optimiser=rmsprop algo.alpha=0.0005",
-        "algo=rainbow algo.layer_norm=true",
+        pytest.param("algo=rainbow algo.layer_norm=true", marks=pytest.mark.slow),
     ],
 )
 def test_the_backends_agree_over_a_short_run(train, switch):

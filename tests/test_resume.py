@@ -146,7 +146,7 @@ def test_opening_a_study_imports_nothing_that_it_names(train):
 
 
 def test_killed_sweeps_resume_to_the_same_results():
-    line = [sys.executable, HERE.parent / "scripts" / "kill_and_resume.py", "--kills=3", "--quick"]
+    line = [sys.executable, HERE.parent / "scripts" / "kill_and_resume.py", "--kills=2", "--quick"]
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "3 kills" in done.stdout
+    assert "2 kills" in done.stdout

@@ -34,7 +34,7 @@ TABLES = {
     "Snake's table": f"env=snake {TABLE} algo=q_learning eval.episodes=5",
     "Blackjack": f"env=blackjack {TABLE} eval.episodes=200",
     "reward components": f"env=fruit {TABLE} eval.episodes=5",
-    "dynamics of one's own, with masks": f"env=own env.module=inventory {TABLE} "
+    "own dynamics and masks": f"env=own env.module=inventory {TABLE} "
     "budget.steps=2000 eval.every=1000 eval.episodes=2",
     "a table's own rule": f"env=taxi {TABLE} algo.rule=rules:mellowmax algo.epsilon.start=1",
 }
