@@ -145,17 +145,11 @@ def taking_turns(
     for _ in range(rounds - 1):
         speeds.append(ours())
         theirs[fastest].append(peer_speed(fastest))
-    bests: dict[str, float] = {}
-    for line in sorted(theirs, key=lambda line: (line != fastest, -theirs[line][0])):
-        bests.setdefault(NAMES[line.partition("_")[0]], statistics.median(theirs[line]))
+    medians, bests = {line: statistics.median(runs) for line, runs in theirs.items()}, {}
+    for line in sorted(medians, key=medians.get, reverse=True):
+        bests.setdefault(NAMES[line.partition("_")[0]], medians[line])
     speed, (best, *others) = statistics.median(speeds), (f"{n} {s:,.0f}" for n, s in bests.items())
-    row(
-        name,
-        f"{speed:,.0f}",
-        best,
-        f"{speed / statistics.median(theirs[fastest]):.2f}×",
-        "; ".join(others),
-    )
+    row(name, f"{speed:,.0f}", best, f"{speed / max(medians.values()):.2f}×", "; ".join(others))
 
 
 def further_steps(seeds: int) -> float:
