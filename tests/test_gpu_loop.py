@@ -21,7 +21,7 @@ from rlbench.envs.task import Task
 from rlbench.trial import launches
 from rlbench.trial.training import Training
 
-SLOW = ("own dynamics and masks", "Snake's network", "λ-returns", "a maze")
+SLOW = ("own dynamics and masks", "Rainbow", "Snake's network", "λ-returns", "a maze")
 TEAM_SIZE = Network.team_size
 PROBE = "env=bias device=cuda algo.gamma=0.9 eval.every=null"
 LOOP, AB = ([(0, 1)], 5), ([(1, 0), (1, 1)], 3)  # each state's next one and reward; the time limit

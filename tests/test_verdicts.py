@@ -21,6 +21,7 @@ def said(study):
     )
 
 
+@pytest.mark.slow
 def test_the_discount_matters_on_cartpole_and_the_table_agrees_with_the_curves(train):
     study = train(
         "env=cartpole algo.gamma=0.9,0.99 algo.target_sync=100,2000 reward=default,fail_penalty",
@@ -110,6 +111,7 @@ def test_any_key_that_changes_the_task_splits_the_ranking(train, sweep):
     assert len({ranking.title for ranking in rankings} - {""}) == 2
 
 
+@pytest.mark.slow
 def test_another_view_of_one_task_is_ranked_with_it(train):
     study = train("env=snake env.observation=rays,compact budget.steps=200 eval.episodes=1")
     assert [len(ranking.table) for ranking in study.collection.rankings] == [2]
