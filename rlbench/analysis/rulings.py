@@ -89,9 +89,8 @@ class Ruling:
         if self.claim.single_run:
             means = np.array([each.mean for each in known])
             said = f"{_range(map(percent, (min(values), max(values))))} of seeds do as well"
-            said += f", with a mean of {_range(map(number, (means.min(), means.max())))}" * bool(
-                np.isfinite(means).all()
-            )
+            if np.isfinite(means).all():
+                said += f", with a mean of {_range(map(number, (means.min(), means.max())))}"
         else:
             half = float(np.median([each.estimate.high - each.estimate.low for each in known])) / 2
             said = _range(within(end, end - half, end + half) for end in (min(values), max(values)))

@@ -73,4 +73,5 @@ def _pair(tables: Array, tiles: Tiles | None, visits: Array | None, t: int) -> T
 
 @compiled_with_caller
 def _of_trial(array: Array | None, t: int) -> Array | None:
+    """Written into its caller, this would give that two return types, which a GPU refuses."""
     return None if array is None else array[t]

@@ -26,7 +26,7 @@ from rlbench.trial.spec import Trial, by_spec
 RESUMABLE = ("budget", "workers", "device", "threads", "checkpoint", "mlflow")
 
 
-def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The changes to how a study runs, and those to its budget."""
     for line in (s for s in lines if s.startswith(("algo", "env", "reward", "seed="))):
         raise UserError(
@@ -40,7 +40,7 @@ def _read_resumable(lines: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any
 
 def reopen(folder: Folder, lines: Sequence[str]) -> list[Configuration]:
     """A stored study's configurations, with the changes to how it runs that `lines` ask for."""
-    changes, _ = _read_resumable(lines)
+    changes, _ = read_resumable(lines)
     stored = [revision.stored_configuration(folder, e.number, changes) for e in folder.entries]
     configurations = relaunched(stored, [line for line in lines if is_for_launcher(line)])
     cluster_job.recall(folder)
@@ -82,7 +82,7 @@ def finish(
         if stopped := budgets.pending(folder):
             cluster_job.recall(stopped)
             stopped.upgrade()
-        changes, budget = _read_resumable(lines)
+        changes, budget = read_resumable(lines)
         if growing_lines:
             extension.check(folder, budget)
         revision.keep_labels(folder, changes)

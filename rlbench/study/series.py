@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbench.config.catalogue import Catalogue
-from rlbench.config.overrides import read_changes
 from rlbench.config.sweep import expand
 from rlbench.config.validation import validate
 from rlbench.errors import UserError, without_passwords
@@ -100,7 +99,7 @@ def _reopen(lines: list[str], folder: Folder, locks: contextlib.ExitStack) -> _M
     if validate(folder.config(0)).claims != expand(lines, Catalogue())[0].config.claims:
         raise UserError(f"{folder.path} holds an older form of this study. Choose another --out.")
     configurations = resuming.reopen(folder, changes := list(filter(_is_how_to_run, lines)))
-    revision.keep_labels(folder, read_changes(changes, resuming.RESUMABLE, "resume"))
+    revision.keep_labels(folder, resuming.read_resumable(changes)[0])
     trials = creation.stored_trials(folder, configurations)
     runner = StudyRunner.of(folder, None, configurations[0].config.mlflow)
     return _Member(runner, trials, resuming.admit(folder, trials, force=False))
