@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import json
 import os
 import re
@@ -126,6 +127,32 @@ def test_gradients_and_steps_match_torch(kind, extras, widths, rows, delta, clip
 @pytest.mark.parametrize("widths", [(600, 128, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)])
 def test_large_layers_with_many_dead_units_match_torch(kind, rows, widths):
     check_against_torch(kind, "plain", widths, rows, np.inf, np.inf, "sgd", dead_share=0.7)
+
+
+@pytest.mark.parametrize("extras", ["plain", "everything"])
+@pytest.mark.parametrize("rows", [1, 17, 70])
+def test_layers_with_many_zeros_match_torch(extras, rows):
+    check_against_torch("compiled", extras, (20, 64, 131, 97, 3), rows, np.inf, np.inf, "sgd")
+
+
+@pytest.mark.parametrize("extras", [{}, {"layer_norm": True}])
+@pytest.mark.parametrize("hidden", [(5, 7), (20, 3), (70, 67, 6)])
+def test_a_trial_that_diverges_leaves_nothing_in_the_scratch_memory(hidden, extras):
+    net, rows = Architecture((3,), False, 2, hidden, **extras), 19
+    observations = np.random.default_rng(0).normal(size=(2, rows, 3)).astype(np.float32)
+
+    def second_trial(factor):
+        first = {name: factor * array for name, array in net.initial_weights(0).items()}
+        q = MAKERS["compiled"](net, [first, net.initial_weights(1)])
+        block, batch = setting(net, rows, count=2)
+        block.trials["max_gradient_norm"], batch.samples["weight"] = 0.1, 1
+        for learner, count in itertools.product((0, 1), (1, rows)):
+            block.trials["learning"] = np.arange(2) == learner
+            q.values(block.envs.shape, observations[[0, 0]], count, ONLINE, batch.next_values)
+            q.fit(block, observations, batch)
+        return weights_of(q, 1)
+
+    np.testing.assert_equal(second_trial(np.nan), second_trial(1))
 
 
 def check_against_torch(kind, extras, widths, rows, delta, clip, optimiser, dead_share=0):

@@ -153,20 +153,19 @@ class SnakeGame(NamedTuple):
     @compiled
     def look_along_rays(self, state: Array, observation: Array) -> None:
         """For each ray: 1 / distance to the wall, the same for the body, and food or none."""
+        row, column, last = state[ROW], state[COLUMN], self.size - 1
+        food_down, food_across = state[FOOD_ROW] - row, state[FOOD_COLUMN] - column
+        food, head = max(abs(food_down), abs(food_across), 1), row * self.size + column
         for ray in range(8):
             down, across = _RAYS[ray]
-            row = state[ROW] + down
-            column = state[COLUMN] + across
-            distance = 1
-            body = 0.0
-            food = False
-            while self.is_inside(row, column):
-                if body == 0 and self.steps_to_clear(state, row * self.size + column) > 0:
-                    body = 1 / distance
-                food |= _to_food(state, row, column) == 0
-                row, column, distance = row + down, column + across, distance + 1
-            observation[3 * ray], observation[3 * ray + 1] = 1 / distance, body
-            observation[3 * ray + 2] = food
+            room, body = min(_room(row, down, last), _room(column, across, last)), np.float32(0)
+            for distance in range(1, min(room + 1, state[LENGTH])):
+                if self.steps_to_clear(state, head + distance * (down * self.size + across)) > 0:
+                    body = np.float32(1) / np.float32(distance)
+                    break
+            observation[3 * ray] = np.float32(1) / np.float32(room + 1)
+            observation[3 * ray + 1] = body
+            observation[3 * ray + 2] = (food_down == food * down) & (food_across == food * across)
         for way in range(4):
             observation[24 + way] = state[HEADING] == way
 
@@ -186,6 +185,12 @@ class SnakeGame(NamedTuple):
 @compiled
 def _to_food(state: Array, row: int, column: int) -> int:
     return abs(state[FOOD_ROW] - row) + abs(state[FOOD_COLUMN] - column)
+
+
+@compiled
+def _room(place: int, step: int, last: int) -> int:
+    """How many steps fit before the wall, along one axis."""
+    return last - place * (step > 0) if step >= 0 else place
 
 
 @compiled

@@ -30,18 +30,21 @@ def normalise(
     like, units, wide = simd.lanes(team, rows), layer.outputs, layer.padded_outputs
     gain, shift = pointer(weights, layer.bias + wide), pointer(weights, layer.bias + 2 * wide)
     step, each = simd.width(like), np.float32(1 / units)
+    # Three short loops, so that the CPU can overlap one row's waiting with the next row's work.
     for row in share(team, rows):
-        z, sums, squares = pointer(out, row * wide), like, like
-        kept = pointer(norms.normalised, layer.output + row * wide)
+        sums = like
         for j in range(0, units, step):
-            sums = add(sums, load(like, z, j))
-        mean = simd.total(sums) * each
+            sums = add(sums, load(like, out, row * wide + j))
+        norms.scales[number, row] = simd.total(sums) * each
+    for row in share(team, rows):
+        z, mean, squares = pointer(out, row * wide), norms.scales[number, row], like
+        kept = pointer(norms.normalised, layer.output + row * wide)
         for j in range(0, units, step):
             centred = simd.first(subtract(load(like, z, j), mean), units - j)
             squares = multiply_add(centred, centred, squares)
             store(centred, kept, j)
         norms.scales[number, row] = np.float32(1) / math.sqrt(simd.total(squares) * each + _EPSILON)
-    for row in share(team, rows):  # apart from the square roots, so that it needn't wait for them
+    for row in share(team, rows):
         kept = pointer(norms.normalised, layer.output + row * wide)
         for j in range(0, units, step):
             x = multiply(load(like, kept, j), norms.scales[number, row])

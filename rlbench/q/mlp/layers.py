@@ -10,7 +10,7 @@ import numpy as np
 from rlbench.core.jit import Array, Record, compiled, kernel
 from rlbench.core.state import record
 from rlbench.core.team import Team, meet, share
-from rlbench.q.mlp import simd
+from rlbench.q.mlp import simd, sparse
 from rlbench.q.mlp.layer_norm import Norms, differentiate_norm, normalise
 from rlbench.q.mlp.matrix import NARROW, Matrix, Span, product, transpose
 from rlbench.q.mlp.simd import pointer
@@ -105,31 +105,43 @@ def forward(
 ) -> Any:
     for number in range(len(layers)):
         layer = layers[number]
-        live, out = pointer(work.live, layer.live), pointer(work.activations, layer.output)
-        is_hidden = number < len(layers) - 1
-        if team is None and layer.inputs > NARROW and (norms is None or number == 0):
-            count = 0
-            for unit in range(layer.inputs):
-                live[count] = unit
-                count += work.totals[unit] != 0
-            layer.live_count = count
-        product(
-            team,
-            Matrix(pointer(work.activations, layer.input), layer.padded_inputs, 1),
-            pointer(weights, layer.weight),
-            pointer(weights, layer.bias),
-            0.0 if is_hidden and norms is None else -np.inf,
-            out,
-            Span(work.counting, rows),
-            Span(live, layer.live_count),
-            Span(work.totals, layer.columns),
-            layer.padded_outputs,
-        )
+        out, is_hidden = pointer(work.activations, layer.output), number < len(layers) - 1
+        seen = Matrix(pointer(work.activations, layer.input), layer.padded_inputs, 1)
+        floor = 0.0 if is_hidden and norms is None else -np.inf
+        job = seen, pointer(weights, layer.weight), pointer(weights, layer.bias), floor, out
+        totals, wide = Span(work.totals, layer.outputs), layer.padded_outputs
+        if team is None and _finds_sparse(layer, work, rows, norms is None or number == 0):
+            sparse.product(*job, rows, layer.inputs, totals, wide)
+        else:
+            product(team, *job, Span(work.counting, rows), _live(layer, work), totals, wide)
         meet(team)
         if norms is not None:
             if is_hidden:
                 normalise(team, norms, number, layer, weights, out, rows)
     return pointer(work.activations, layers[len(layers) - 1].output)
+
+
+@compiled
+def _finds_sparse(layer: Record, work: Workspace, rows: int, has_totals: bool) -> bool:
+    """Lists the layer's live inputs, and says whether the sparse product suits it."""
+    if layer.inputs <= NARROW:
+        return False
+    layer.live_count = layer.inputs
+    if rows == 1 and sparse.IS_USED:
+        return True
+    if has_totals:
+        live, count = pointer(work.live, layer.live), 0
+        for unit in range(layer.inputs):
+            live[count] = unit
+            count += work.totals[unit] != 0
+        layer.live_count = count
+    return sparse.suits(layer.live_count, layer.inputs, layer.outputs)
+
+
+@compiled
+def _live(layer: Record, work: Workspace) -> Span:
+    is_whole = layer.live_count == layer.inputs
+    return Span(work.counting if is_whole else pointer(work.live, layer.live), layer.live_count)
 
 
 @kernel
@@ -139,13 +151,13 @@ def backward(
     live_outputs = Span(work.counting, layers[len(layers) - 1].outputs)
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
-        live_inputs = Span(pointer(work.live, layer.live), layer.live_count)
+        live_inputs, is_last = _live(layer, work), number == len(layers) - 1
         _weight_gradient(team, layer, work, live_inputs, live_outputs, rows)
-        if norms is not None or number == len(layers) - 1:
+        if norms is not None or is_last:
             _bias_gradient(team, layer, work, rows, False)
         if number > 0:
             before = layers[number - 1]
-            _pass_back(team, layer, weights, work, live_outputs, rows)
+            _pass_back(team, layer, weights, work, live_outputs, rows, norms is None or is_last)
             _bias_gradient(team, before, work, rows, True)
             live_outputs = live_inputs
             if norms is not None:
@@ -164,13 +176,21 @@ def _weight_gradient(
     seen, deltas = pointer(work.activations, layer.input), pointer(work.deltas, layer.output)
     gradient = pointer(work.gradient, layer.weight)
     turned = layer.rows * (max(4, outputs.length) * rows + _TRANSPOSING * layer.columns)
-    is_turned = team is None and turned < layer.columns * inputs.length * rows
+    plain = layer.columns * inputs.length * rows
+    may_be_sparse = min(layer.inputs, rows) > NARROW and plain < 2 * turned
+    if team is None and may_be_sparse and sparse.suits(inputs.length, layer.inputs, layer.outputs):
+        units = Matrix(work.transposed, -(-rows // NARROW) * NARROW, 1)
+        transpose(team, Matrix(seen, wide_in, 1), rows, layer.inputs, units.origin, units.down)
+        job = units, deltas, work.zeros, -np.inf, gradient, layer.inputs, rows
+        sparse.product(*job, Span(work.totals, layer.outputs), wide_out)
+        return
+    is_turned = team is None and turned < plain
     if is_turned:
         a, b, out, live = Matrix(deltas, 1, wide_out), seen, work.transposed, outputs
-        height, width, stride = layer.outputs, layer.rows, wide_in
+        height, width, stride = layer.outputs, layer.inputs, wide_in
     else:
         a, b, out, live = Matrix(seen, 1, wide_in), deltas, gradient, inputs
-        height, width, stride = layer.inputs, layer.columns, wide_out
+        height, width, stride = layer.inputs, layer.outputs, wide_out
     for i in range(live.length * stride if live.length == height else 0, height * stride):
         out[i] = 0
     samples, totals = Span(work.counting, rows), Span(work.totals, width)
@@ -189,7 +209,7 @@ def _bias_gradient(
     for strip in share(team, layer.columns // simd.width(like)):
         sums, first = like, strip * simd.width(like)
         for row in range(rows):
-            delta = simd.load(like, deltas, row * wide + first)
+            delta = simd.load_afresh(like, deltas, row * wide + first)
             if through_relu:
                 delta = simd.where_positive(simd.load(like, made, row * wide + first), delta, like)
                 simd.store(delta, deltas, row * wide + first)
@@ -199,7 +219,13 @@ def _bias_gradient(
 
 @compiled
 def _pass_back(
-    team: Team | None, layer: Record, weights: Any, work: Workspace, outputs: Span, rows: int
+    team: Team | None,
+    layer: Record,
+    weights: Any,
+    work: Workspace,
+    outputs: Span,
+    rows: int,
+    has_zeros: bool,
 ) -> None:
     """Finds the deltas of the layer's inputs."""
     wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
@@ -208,17 +234,10 @@ def _pass_back(
     transpose(team, matrix, layer.inputs, layer.outputs, work.transposed, wide_in)
     meet(team)
     deltas = Matrix(pointer(work.deltas, layer.output), wide_out, 1)
-    samples, totals = Span(work.counting, rows), Span(work.totals, layer.rows)
-    product(
-        team,
-        deltas,
-        work.transposed,
-        work.zeros,
-        -np.inf,
-        earlier,
-        samples,
-        outputs,
-        totals,
-        wide_in,
-    )
+    job = deltas, work.transposed, work.zeros, -np.inf, earlier
+    totals = Span(work.totals, layer.inputs)
+    if team is None and has_zeros and sparse.suits(outputs.length, layer.outputs, layer.inputs):
+        sparse.product(*job, rows, layer.outputs, totals, wide_in)
+    else:
+        product(team, *job, Span(work.counting, rows), outputs, totals, wide_in)
     meet(team)

@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.core.jit import Array, compiled, fixed, kernel_or
+from rlbench.core.jit import Array, compiled, compiled_with_caller, fixed, kernel_or
 from rlbench.core.team import Team
 from rlbench.q.mlp import simd, tiles
 from rlbench.q.mlp.simd import WIDTH, pointer
 
 NARROW = 16
 """Rows are padded to a multiple of this. In a layer no wider, no unit is worth leaving out."""
-_DOUBLE = 32
-_WIDEST = 64 if WIDTH == 16 else 16  # with AVX-512 there are also twice as many registers
-_ONE_ROW, _FOUR_ROWS, _TWELVE_ROWS, _MOST_ROWS = map(fixed, (1, 4, 12, WIDTH // 2))
+_ONE_ROW, _FOUR_ROWS, _EIGHT_ROWS, _TWELVE_ROWS, _MOST_ROWS = map(fixed, (1, 4, 8, 12, WIDTH // 2))
 
 
 class Matrix(NamedTuple):
@@ -66,32 +64,42 @@ def product(
     """out = max(a @ b + bias, floor), for the listed rows of `a`, over the listed rows of `b`.
 
     `totals` has an entry for each column, and gets that column's sum, with some rows repeated.
-    Narrow products skip that, and take their lists to be whole. `stride` is `b`'s and `out`'s.
+    Narrow products skip that, and take their lists to be whole. So is the list of terms, unless
+    `a.across` is 1. `stride` is `b`'s and `out`'s.
     """
-    narrow, column = simd.zeros(NARROW), 0
-    if totals.length == NARROW:  # with constants for strides, a tile has next to no overhead
+    narrow, register, column = simd.zeros(NARROW), simd.zeros(WIDTH), 0
+    is_thin = WIDTH < NARROW and totals.length <= WIDTH and rows.length >= 8
+    if totals.length <= NARROW:  # with constants for strides, a tile has next to no overhead
         rest = b, bias, floor, out, rows.length, terms.length
-        if a.down == NARROW and rows.length >= WIDTH // 2:
-            _whole(narrow, _MOST_ROWS, Matrix(a.origin, NARROW, 1), *rest)
+        if a.down == NARROW:
+            down = Matrix(a.origin, NARROW, 1)
+            if is_thin:
+                _whole(register, _EIGHT_ROWS, down, *rest)
+            elif rows.length >= WIDTH // 2:
+                _whole(narrow, _MOST_ROWS, down, *rest)
+            else:
+                _whole(narrow, _ONE_ROW, down, *rest)
             return
         if a.across == NARROW and rows.length >= 4:
             across = Matrix(a.origin, 1, NARROW)
-            if WIDTH == 16 and rows.length == 12:
+            if is_thin:
+                _whole(register, _EIGHT_ROWS, across, *rest)
+            elif WIDTH == 16 and rows.length == 12:
                 _whole(narrow, _TWELVE_ROWS, across, *rest)
-            elif rows.length >= WIDTH // 2:
-                _whole(narrow, _MOST_ROWS, across, *rest)
+            elif WIDTH == 16 and rows.length >= 8:
+                _whole(narrow, _EIGHT_ROWS, across, *rest)
             else:
                 _whole(narrow, _FOUR_ROWS, across, *rest)
             return
     job = a, b, bias, floor, out, rows, terms, totals, stride
     while column < totals.length:
         left = totals.length - column
-        if left >= _WIDEST and rows.length > 1:
-            column += _strip(simd.zeros(_WIDEST), _FOUR_ROWS, column, *job)
-        elif left >= _DOUBLE and _WIDEST > NARROW:
-            column += _strip(simd.zeros(_DOUBLE), _FOUR_ROWS, column, *job)
-        elif rows.length > 4:
-            column += _strip(narrow, _MOST_ROWS, column, *job)
+        if WIDTH == 16 and left > 48 and rows.length > 1:  # it has twice as many registers, too
+            column += _strip(simd.zeros(64), _FOUR_ROWS, column, *job)
+        elif WIDTH == 16 and left > NARROW:
+            column += _strip(simd.zeros(32), _FOUR_ROWS, column, *job)
+        elif is_thin or (WIDTH == 16 and rows.length > 4):
+            column += _strip(register, _EIGHT_ROWS, column, *job)
         elif rows.length > 1:
             column += _strip(narrow, _FOUR_ROWS, column, *job)
         else:
@@ -118,7 +126,7 @@ def _whole(
         for k in range(terms):
             source = pointer(a.origin, row * a.down + k * a.across)
             sums = simd.add_outer(sums, source, picks, a.down, simd.load(like, b, k * NARROW))
-        simd.store_rows(sums, floor, pointer(out, row * NARROW), picks, NARROW)
+        _store(like, sums, floor, pointer(out, row * NARROW), picks, NARROW)
 
 
 @compiled
@@ -137,17 +145,29 @@ def _strip(
     stride: int,
 ) -> int:
     """One vector's worth of columns, with a few rows' sums in registers. Returns how many."""
-    total = like
+    total, has_gaps = like, terms.length > 0 and terms.items[terms.length - 1] >= terms.length
     for first in range(0, rows.length, len(height)):
         picks = simd.picked(rows.items, first, rows.length - 1, height)
         sums = simd.repeated(simd.load(like, bias, column), height)
-        for term in range(terms.length):
-            k = terms.items[term]
-            row = simd.load(like, b, k * stride + column)
-            sums = simd.add_outer(sums, pointer(a.origin, k * a.across), picks, a.down, row)
-        total = simd.add(total, simd.store_rows(sums, floor, pointer(out, column), picks, stride))
+        if has_gaps:  # each of these loops has as few instructions as can be
+            for term in range(terms.length):
+                k = terms.items[term]
+                row = simd.load(like, b, k * stride + column)
+                sums = simd.add_outer(sums, pointer(a.origin, k), picks, a.down, row)
+        else:
+            for k in range(terms.length):
+                row = simd.load(like, b, k * stride + column)
+                sums = simd.add_outer(sums, pointer(a.origin, k * a.across), picks, a.down, row)
+        total = simd.add(total, _store(like, sums, floor, pointer(out, column), picks, stride))
     simd.store(total, totals.items, column)
     return simd.width(like)
+
+
+@compiled_with_caller
+def _store(like: Any, sums: Any, floor: float, out: Any, rows: Any, stride: int) -> Any:
+    if simd.width(like) < NARROW:  # another trial, which diverged, may have left NaN in the padding
+        simd.store_rows(simd.repeated(like, rows), 0, pointer(out, simd.width(like)), rows, stride)
+    return simd.store_rows(sums, floor, out, rows, stride)
 
 
 @kernel_or(tiles.transpose)

@@ -54,6 +54,12 @@ def _splat(builder: Any, scalar: Any, like: Any) -> Any:
     return _shuffle(builder, first, first, [0] * like.type.count)
 
 
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    signature, name = ir.FunctionType(kind, [kind] * len(vectors)), f"llvm.{name}.v{kind.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
+
+
 @intrinsic
 def pointer(typing: Any, source: Any, offset: Any) -> Any:
     """The address `offset` elements into an array, or beyond another address."""
@@ -100,6 +106,20 @@ def load(typing: Any, like: Any, source: Any, offset: Any) -> Any:
             _address(builder, args[1], args[2], args[0].type),
             align=_alignment(builder, args[0].type),
         )
+
+    return like(like, _POINTER, types.intp), generate
+
+
+@intrinsic
+def load_afresh(typing: Any, like: Any, source: Any, offset: Any) -> Any:
+    """For a vector that is stored back with some lanes changed.
+
+    After a plain load, LLVM would store only those lanes, which is very slow with AMD's AVX2.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        loaded = builder.load(_address(builder, args[1], args[2], args[0].type), align=4)
+        return loaded if is_for_gpu(builder) else _call(builder, "arithmetic.fence", loaded)
 
     return like(like, _POINTER, types.intp), generate
 
@@ -206,11 +226,7 @@ def nonzero_lanes(typing: Any, vector: Any) -> Any:
 
 def _fused(builder: Any, factor: Any, vector: Any, addend: Any) -> Any:
     operation = "fma" if is_for_gpu(builder) else "fmuladd"  # a CPU may have no fused one
-    kind, name = vector.type, f"llvm.{operation}.v{vector.type.count}f32"
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * 3), name
-    )
-    return builder.call(function, [_splat(builder, factor, vector), vector, addend])
+    return _call(builder, operation, _splat(builder, factor, vector), vector, addend)
 
 
 @intrinsic
@@ -320,13 +336,13 @@ def at_most(typing: Any, vector: Any, bound: Any) -> Any:
 def transpose_square(
     typing: Any, source: Any, stride: Any, height: Any, out: Any, out_stride: Any, out_height: Any
 ) -> Any:
-    """Transposes WIDTH × WIDTH floats, by log2(WIDTH) rounds of interleaving.
+    """Transposes WIDTH × WIDTH floats, by swapping the corners of ever larger squares.
 
     Rows past `height` count as zeros, and those past `out_height` aren't written.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, half = ir.VectorType(ir.FloatType(), WIDTH), WIDTH // 2
+        kind = ir.VectorType(ir.FloatType(), WIDTH)
 
         def row(side: Any, number: int) -> tuple[Any, Any]:
             start, step, count = side
@@ -338,12 +354,12 @@ def transpose_square(
             builder.select(is_there, builder.load(address, align=4), kind(None))
             for is_there, address in (row(args[:3], i) for i in range(WIDTH))
         ]
-        low = [i + side for i in range(half) for side in (0, WIDTH)]
-        for _ in range(half.bit_length()):
+        for side in (1 << n for n in range(WIDTH.bit_length() - 1)):
+            upper = [j + WIDTH - side if j & side else j for j in range(WIDTH)]
+            lower = [j + side for j in upper]
             rows = [
-                _shuffle(builder, rows[i], rows[i + half], [pick + shift for pick in low])
-                for i in range(half)
-                for shift in (0, half)
+                _shuffle(builder, rows[i & ~side], rows[i | side], lower if i & side else upper)
+                for i in range(WIDTH)
             ]
         for i in reversed(range(WIDTH)):  # a spare row lands on the first, which comes last
             builder.store(rows[i], row(args[3:], i)[1], align=4)
