@@ -1,3 +1,4 @@
+import contextlib
 import re
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from PIL import Image
 import rlbench
 from rlbench.analysis.curves import mean_curves
 from rlbench.store.folder import Folder
+from rlbench.store.tables import SCHEMAS, joined
+from rlbench.study import series
 
 NASTY = '=1+1<script>alert("x")</script>$\\frac$'
 
@@ -125,3 +128,25 @@ def test_reproduce_judges_claims_and_picks_up_where_it_left_off(command):
     page = Path("papers/report.html").read_text()
     assert page.count("<img") == 1 and "with algo = sarsa should be higher than with" in page
     assert re.findall(r'href="#(.*?)"', page) == re.findall(r'<figure id="(.*?)"', page) != []
+
+
+def test_reproduce_copies_the_trials_that_studies_share(capsys):
+    names = ["thesis_maze_alpha", "thesis_maze_gamma", "thesis_maze_episodes"]
+    changes = ["mlflow.enabled=false", "workers=1", "auto.max_seeds=15"]
+    together = series_of(names, "together", changes)[-1]
+    assert re.findall(r"Copied (\d+)", capsys.readouterr().err)
+    [alone] = series_of(names[-1:], "alone", changes)
+    assert "Copied" not in capsys.readouterr().err
+    trials = np.arange(alone.trial_count)
+    pd.testing.assert_frame_equal(
+        *(each.results().drop(columns="train_seconds") for each in (together, alone))
+    )
+    for kind in SCHEMAS.keys() - {"trials"}:
+        tables = (joined(kind, each.stored.pieces(kind, trials)) for each in (together, alone))
+        pd.testing.assert_frame_equal(*(table.to_pandas() for table in tables))
+
+
+def series_of(names, out, changes):
+    commands = {Path(out, name).absolute(): [f"experiment={name}", *changes] for name in names}
+    with contextlib.ExitStack() as locks:
+        return [runner.folder for runner in series.train(commands, locks)]

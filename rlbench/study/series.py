@@ -1,6 +1,7 @@
 """Trains a series of studies: one after another on a CPU, and all together on a GPU."""
 
 import contextlib
+import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from rlbench.store.folder import Folder
 from rlbench.study import creation, growing, resuming, staging
 from rlbench.study.outcome import Interrupted
 from rlbench.study.runner import StudyRunner, plan, prepare
+from rlbench.study.sharing import Trained
 from rlbench.trial.spec import Trial
 
 _HOW_TO_RUN = ("workers=", "device=", "threads=", "checkpoint.", "mlflow.", "mlflow=")
@@ -35,14 +37,22 @@ def command(lines: Sequence[str]) -> str:
 
 def train(commands: dict[Path, list[str]], locks: contextlib.ExitStack) -> Iterator[StudyRunner]:
     """Yields each study once it is trained, and leaves its folder locked."""
-    words = (line.lstrip("+") for lines in commands.values() for line in lines)
+    settings = (line.lstrip("+") for lines in commands.values() for line in lines)
     members = (_open(lines, path, locks) for path, lines in commands.items())
-    if any(word.startswith("device=cuda") for word in words):
+    if any(line.startswith("device=cuda") for line in settings):
         yield from _together(list(members))
         return
+    trained = Trained()
     for member in members:
-        member.runner.see_through(plan(member.left), member.trials)
-        yield member.runner
+        runner, folder = member.runner, member.runner.folder
+        stages = staging.stages(folder, member.trials, runner.began)
+        for trials, words in itertools.chain([(member.left, "")], stages):
+            left = trained.copy_to(folder, trials)
+            if copied := len(trials) - len(left):
+                words += f"Copied {copied:,} from identical trials. "
+            runner.train(work := plan(left), words)
+            trained.note(folder, work.trials)
+        yield runner
 
 
 def _together(members: list[_Member]) -> Iterator[StudyRunner]:
