@@ -27,6 +27,7 @@ ALL, SOME, NONE = "holds under all readings", "holds under some readings", "hold
 class Ruling:
     findings: Sequence[Finding]
     fixed: str = ""  # the options of any choices that the study didn't sweep
+    task: str = ""  # if the claim has a ruling for each
 
     @property
     def claim(self) -> Claim:
@@ -112,7 +113,8 @@ class Ruling:
         said = {"source": self.claim.source, "claim": self.claim.says, "rule": self.rule}
         estimate = Estimate(*[np.nan] * 3) if self.has_readings else self.findings[0].estimate
         found = {"measured": self.measured, "verdict": self.verdict, **estimate._asdict()}
-        return said | found | {"seeds": min(f.seeds for f in self.findings), "reason": self.reason}
+        seeds = min(each.seeds for each in self.findings)
+        return said | found | {"seeds": seeds, "reason": self.reason, "task": self.task}
 
 
 def _differ(first: Estimate, second: Estimate) -> bool:
@@ -134,7 +136,11 @@ def by_reading(rulings: Sequence[Ruling]) -> pd.DataFrame:
     """A row for each claim under each reading."""
     return pd.DataFrame(
         {PREFIX + choice: name for choice, name in each.reading.items()}
-        | {key: value for key, value in Ruling([each]).row.items() if key != "reason"}
+        | {
+            key: value
+            for key, value in Ruling([each], task=ruling.task).row.items()
+            if key != "reason"
+        }
         | {"mean": each.mean}
         for ruling in rulings
         for each in ruling.findings
@@ -146,7 +152,7 @@ def of_study(collection: Collection) -> Iterator[Ruling]:
     keys = [key for key in collection.keys if key.startswith(PREFIX)]
     fixed = [choice for choice in config.reading if PREFIX + choice not in keys]
     measured = cache(lambda metric: claim_metrics.measured(metric, collection))
-    for claim, trials in cases:
+    for claim, task, trials in cases:
         own = [key for key in keys if key not in claim.of | claim.minus]
         readings = list(_split(trials.assign(value=measured(claim.metric)), own))
         verdicts = max(len(cases), config.claims_in_all or 0) * len(readings)
@@ -154,14 +160,14 @@ def of_study(collection: Collection) -> Iterator[Ruling]:
             claims.judge(claim, some, config, verdicts, _as_choices(reading))
             for reading, some in readings
         ]
-        yield Ruling(findings, _label(config.reading, fixed))
+        yield Ruling(findings, _label(config.reading, fixed), task)
 
 
 def _as_choices(values: dict[str, Any]) -> dict[str, str]:
     return {key.removeprefix(PREFIX): name for key, name in values.items()}
 
 
-def _cases(collection: Collection) -> Iterator[tuple[Claim, pd.DataFrame]]:
+def _cases(collection: Collection) -> Iterator[tuple[Claim, str, pd.DataFrame]]:
     """Each claim is judged on its own experiment's configurations, one task at a time."""
     made: dict[str, list[int]] = defaultdict(list)
     for place, member in enumerate(collection.members):
@@ -172,8 +178,8 @@ def _cases(collection: Collection) -> Iterator[tuple[Claim, pd.DataFrame]]:
         trials = collection.results[collection.results["configuration"].isin(numbers)]
         tasks = [] if claim.metric == claim_metrics.ACROSS_TASKS else collection.keys
         unnamed = [k for k in tasks if is_of_the_task(k) and k not in claim.of | claim.minus]
-        for where, task in _split(trials, unnamed):
-            yield claim.model_copy(update={"of": claim.of | where}), task
+        for where, some in _split(trials, unnamed):
+            yield claim.model_copy(update={"of": claim.of | where}), _label(where, unnamed), some
 
 
 def _split(trials: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

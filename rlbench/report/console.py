@@ -114,8 +114,9 @@ def _print_findings(collection: "Collection", ranking: "Ranking") -> None:
 
 def print_claims(rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
-        names = "claim", "measured", "verdict", *["reason"] * any(row["reason"] for row in rows)
-        print_table({name: [row[name] for row in rows] for name in names})
+        names = "claim", "task", "measured", "verdict", "reason"
+        columns = {name: [row[name] for row in rows] for name in names}
+        print_table({name: cells for name, cells in columns.items() if any(cells)})
 
 
 def print_scores(results: "pd.DataFrame") -> None:

@@ -129,6 +129,8 @@ def _axis(axis: Axis, letter: str, axes: Axes, inches: float) -> None:
         own.set_ticks(ticks[:: -(-len(ticks) // max(4, int(2.5 * inches)))])
     elif axis.ticks:
         own.set_major_locator(MaxNLocator(4))
+    elif letter == "x" and axis.scale == "linear":  # counts of steps make wide labels
+        own.set_major_locator(MaxNLocator(max(3, int(1.3 * inches)), steps=[1, 2, 2.5, 5, 10]))
     if axis.names:
         step = -(-len(axis.names) // (12 if letter == "x" else 25))
         names = [cut(name, 20 if letter == "x" else 40) for name in axis.names[::step]]

@@ -1,6 +1,7 @@
 """The forward and backward passes through dense ReLU layers.
 
 On a CPU, a unit that is zero for a whole batch, as many are after ReLU, is left out of products.
+Where it pays, so is each sample's zero.
 """
 
 from typing import Any, NamedTuple
@@ -103,6 +104,7 @@ def load(
 def forward(
     team: Team | None, norms: Norms | None, layers: Array, weights: Any, work: Workspace, rows: int
 ) -> Any:
+    samples = Span(work.counting, rows)
     for number in range(len(layers)):
         layer = layers[number]
         out, is_hidden = pointer(work.activations, layer.output), number < len(layers) - 1
@@ -111,9 +113,9 @@ def forward(
         job = seen, pointer(weights, layer.weight), pointer(weights, layer.bias), floor, out
         totals, wide = Span(work.totals, layer.outputs), layer.padded_outputs
         if team is None and _finds_sparse(layer, work, rows, norms is None or number == 0):
-            sparse.product(*job, rows, layer.inputs, totals, wide)
+            sparse.product(team, *job, samples, Span(work.counting, layer.inputs), totals, wide)
         else:
-            product(team, *job, Span(work.counting, rows), _live(layer, work), totals, wide)
+            product(team, *job, samples, _live(layer, work), totals, wide)
         meet(team)
         if norms is not None:
             if is_hidden:
@@ -174,15 +176,15 @@ def _weight_gradient(
     """A product can leave out rows, but no columns. So with few live outputs, it is transposed."""
     wide_in, wide_out = layer.padded_inputs, layer.padded_outputs
     seen, deltas = pointer(work.activations, layer.input), pointer(work.deltas, layer.output)
-    gradient = pointer(work.gradient, layer.weight)
+    gradient, samples = pointer(work.gradient, layer.weight), Span(work.counting, rows)
     turned = layer.rows * (max(4, outputs.length) * rows + _TRANSPOSING * layer.columns)
     plain = layer.columns * inputs.length * rows
     may_be_sparse = min(layer.inputs, rows) > NARROW and plain < 2 * turned
     if team is None and may_be_sparse and sparse.suits(inputs.length, layer.inputs, layer.outputs):
         units = Matrix(work.transposed, -(-rows // NARROW) * NARROW, 1)
         transpose(team, Matrix(seen, wide_in, 1), rows, layer.inputs, units.origin, units.down)
-        job = units, deltas, work.zeros, -np.inf, gradient, layer.inputs, rows
-        sparse.product(*job, Span(work.totals, layer.outputs), wide_out)
+        job = units, deltas, work.zeros, -np.inf, gradient, Span(work.counting, layer.inputs)
+        sparse.product(team, *job, samples, Span(work.totals, layer.outputs), wide_out)
         return
     is_turned = team is None and turned < plain
     if is_turned:
@@ -193,7 +195,7 @@ def _weight_gradient(
         height, width, stride = layer.inputs, layer.outputs, wide_out
     for i in range(live.length * stride if live.length == height else 0, height * stride):
         out[i] = 0
-    samples, totals = Span(work.counting, rows), Span(work.totals, width)
+    totals = Span(work.totals, width)
     product(team, a, b, work.zeros, -np.inf, out, live, samples, totals, stride)
     if is_turned:
         transpose(team, Matrix(out, wide_in, 1), layer.outputs, layer.inputs, gradient, wide_out)
@@ -234,10 +236,10 @@ def _pass_back(
     transpose(team, matrix, layer.inputs, layer.outputs, work.transposed, wide_in)
     meet(team)
     deltas = Matrix(pointer(work.deltas, layer.output), wide_out, 1)
-    job = deltas, work.transposed, work.zeros, -np.inf, earlier
+    job = deltas, work.transposed, work.zeros, -np.inf, earlier, Span(work.counting, rows)
     totals = Span(work.totals, layer.inputs)
     if team is None and has_zeros and sparse.suits(outputs.length, layer.outputs, layer.inputs):
-        sparse.product(*job, rows, layer.outputs, totals, wide_in)
+        sparse.product(team, *job, Span(work.counting, layer.outputs), totals, wide_in)
     else:
-        product(team, *job, Span(work.counting, rows), outputs, totals, wide_in)
+        product(team, *job, outputs, totals, wide_in)
     meet(team)

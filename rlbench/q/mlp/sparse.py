@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rlbench.core.jit import compiled, kernel
-from rlbench.q.mlp import simd
+from rlbench.core.jit import compiled, kernel_or
+from rlbench.core.team import Team
+from rlbench.q.mlp import simd, tiles
 from rlbench.q.mlp.matrix import Matrix, Span
 from rlbench.q.mlp.simd import WIDTH, pointer
 
@@ -20,20 +21,21 @@ def suits(live: int, terms: int, columns: int) -> bool:
     return IS_USED and columns > 48 and 4 * live > terms
 
 
-@kernel
+@kernel_or(tiles.product)
 def product(
+    team: Team | None,
     a: Matrix,
     b: Any,
     bias: Any,
     floor: float,
     out: Any,
-    rows: int,
-    terms: int,
+    rows: Span,
+    terms: Span,
     totals: Span,
     stride: int,
 ) -> None:
-    """As in matrix.py, with the same sums. `a.across` is 1, and its rows are padded."""
-    job, column = (a, b, bias, floor, out, rows, terms, totals, stride), 0
+    """As in matrix.py, with the same sums. The lists are whole, and `a`'s rows are padded."""
+    job, column = (a, b, bias, floor, out, rows.length, terms.length, totals, stride), 0
     while column < totals.length:
         left = totals.length - column
         if left > 48:
