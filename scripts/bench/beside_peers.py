@@ -86,8 +86,12 @@ WORKLOADS = {
         "sb3_dqn.py Acrobot-v1",
     ),
     "MsPacman DQN, the Nature network": (NATURE, "sb3_dqn.py mspacman"),
-    "MsPacman DQN, in bfloat16": (f"{NATURE} algo.mixed_precision=true", "sb3_dqn.py mspacman"),
 }
+if "bf16" in Path("/proc/cpuinfo").read_text():  # other CPUs only emulate it
+    WORKLOADS["MsPacman DQN, in bfloat16"] = (
+        f"{NATURE} algo.mixed_precision=true",
+        "sb3_dqn.py mspacman",
+    )
 
 BOOK = "algo.gamma=0.99 algo.alpha=0.2 algo.initial_value=0"
 TENTH = "algo.epsilon.kind=constant algo.epsilon.start=0.1"
