@@ -4,27 +4,22 @@ import hashlib
 import itertools
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Metric, Param, RunTag
 
-from rlbench import tracking
-from rlbench.errors import UserError
-from rlbench.store.files import write_text
 from rlbench.store.folder import Folder
 from rlbench.store.manifest import Entry, in_words
-from rlbench.tracking import contents, store
+from rlbench.tracking import contents, ownership, store
 from rlbench.tracking.contents import NOTE, OWN_NOTE, Series
 
 _ALL_POINTS = 2000  # shared among the configurations; MLflow takes 0.1 ms for each
 _FEWEST_POINTS = 25
 _MOST_RUNS = 1000  # a larger sweep gets runs for its best configurations, at its end
-_FOLDER, _STAMP = "rlbench.folder", "rlbench.logged"
+_STAMP = "rlbench.logged"
 _EDITION = "rlbench.edition"
 _NOTE_HASH = "rlbench.description"
 
@@ -37,7 +32,8 @@ class Writer:
         self.experiment = store.experiment_id(self.client, uri, settings["experiment"])
         share = 0 if "search" in folder.manifest else _ALL_POINTS // len(folder.entries)
         self.points = max(share, _FEWEST_POINTS)
-        self.runs = {run.data.tags["rlbench.configuration"]: run for run in self._own_runs()}
+        earlier = ownership.claim_runs(self.client, self.experiment, uri, folder)
+        self.runs = {run.data.tags["rlbench.configuration"]: run for run in earlier}
         self.previews: dict[str, pd.DataFrame] = {}
         self.used = set(self.runs)
         self.annotations = self._drop_outgrown()
@@ -76,55 +72,13 @@ class Writer:
                 self._drop(key)
         return annotations
 
-    def _own_runs(self) -> list[Run]:
-        """A copy shares its study's id, and gets runs of its own. A moved study keeps its runs."""
-        by_folder: dict[str, list[Run]] = defaultdict(list)
-        for run in self._earlier_runs():
-            by_folder[run.data.tags[_FOLDER]].append(run)
-        here, trace = str(self.folder.path), self.folder.path / ".mlflow"
-        was = trace.read_text(encoding="utf-8") if trace.exists() else here
-        own = [path for path in by_folder if Path(path).resolve() == self.folder.path.resolve()]
-        former = [was] if was in by_folder else list(by_folder)
-        own = own or [path for path in former if not self._belong_to_a_twin(Path(path))]
-        runs = by_folder[own[0]] if own else []
-        with store.turn(self.uri):
-            for run in runs if own[:1] != [here] else ():
-                self.client.set_tag(run.info.run_id, _FOLDER, here)
-        write_text(trace, here)
-        return runs
-
-    def _belong_to_a_twin(self, path: Path) -> bool:
-        """The study that logged from there may still be there, or have moved with this one."""
-        places = {path, self.folder.path.with_name(path.name)} - {self.folder.path}
-        return any(self._has_a_twin_in(Folder(place)) for place in places)
-
-    def _has_a_twin_in(self, other: Folder) -> bool:
-        """One that logs to this store. If the store was copied too, it has its own."""
-        try:
-            stored = other.manifest["mlflow"] if other.is_study else None
-        except (OSError, UserError):  # someone else's, perhaps
-            return True
-        if stored is None or other.manifest["id"] != self.folder.manifest["id"]:
-            return False
-        ours, theirs = (tracking.find_store(stored, f.path) for f in (self.folder, other))
-        return not (ours == self.uri != theirs)
-
-    def _earlier_runs(self) -> Iterator[Run]:
-        query = f"tags.`rlbench.study` = '{int(self.folder.manifest['id'], 16):032x}'"
-        token = None
-        while True:
-            page = self.client.search_runs([self.experiment], query, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
     def _run(self, key: str, name: str, **tags: str) -> str:
         """`key` is `all`, or a configuration's number, perhaps with `preview` or `seed N`."""
         if key not in self.runs:
             tags |= {
                 "rlbench.study": self.folder.manifest["id"],
                 "rlbench.configuration": key,
-                _FOLDER: str(self.folder.path),
+                ownership.FOLDER: str(self.folder.path),
                 _EDITION: self._edition(key),
                 "rlbench.kind": contents.kind_of(key),
                 "mlflow.source.name": "rlbench",
