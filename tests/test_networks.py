@@ -136,14 +136,16 @@ def test_layers_with_many_zeros_match_torch(extras, rows):
 
 
 @pytest.mark.parametrize("extras", [{}, {"layer_norm": True}])
-@pytest.mark.parametrize("hidden", [(5, 7), (20, 3), (70, 67, 6)])
+@pytest.mark.parametrize("hidden", [(5, 7), (20, 3), (70, 67, 6), (128, 24)])
 def test_a_trial_that_diverges_leaves_nothing_in_the_scratch_memory(hidden, extras):
-    net, rows = Architecture((3,), False, 2, hidden, **extras), 19
+    net, rows = Architecture((3,), False, 2, hidden, **extras), 35
     observations = np.random.default_rng(0).normal(size=(2, rows, 3)).astype(np.float32)
 
     def second_trial(factor):
         first = {name: factor * array for name, array in net.initial_weights(0).items()}
-        q = MAKERS["compiled"](net, [first, net.initial_weights(1)])
+        second = net.initial_weights(1)
+        second["dense1.bias"][::2] = -50  # dead units lead to other kernels
+        q = MAKERS["compiled"](net, [first, second])
         block, batch = setting(net, rows, count=2)
         block.trials["max_gradient_norm"], batch.samples["weight"] = 0.1, 1
         for learner, count in itertools.product((0, 1), (1, rows)):

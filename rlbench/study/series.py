@@ -1,6 +1,7 @@
 """Trains a series of studies: one after another on a CPU, and all together on a GPU."""
 
 import contextlib
+import functools
 import itertools
 import shlex
 from collections.abc import Iterator, Sequence
@@ -45,13 +46,11 @@ def train(commands: dict[Path, list[str]], locks: contextlib.ExitStack) -> Itera
     trained = Trained()
     for member in members:
         runner, folder = member.runner, member.runner.folder
-        stages = staging.stages(folder, member.trials, runner.began)
-        for trials, words in itertools.chain([(member.left, "")], stages):
-            left = trained.copy_to(folder, trials)
-            if copied := len(trials) - len(left):
-                words += f"Copied {copied:,} from identical trials. "
-            runner.train(work := plan(left), words)
-            trained.note(folder, work.trials)
+        lacking = functools.partial(trained.copy_to, folder)
+        stages = staging.stages(folder, member.trials, runner.began, lacking)
+        for trials, words in itertools.chain([(lacking(member.left), "")], stages):
+            runner.train(plan(trials), words)
+            trained.note(folder, trials)
         yield runner
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rlbench.report import console
 from rlbench.store import renumbering
 from rlbench.store.folder import Folder
 from rlbench.trial.spec import Trial, by_spec, numbers_of
@@ -46,6 +47,7 @@ class Trained:
             renumbered = np.full(source.trial_count, -1)
             renumbered[list(numbers)] = list(numbers.values())
             renumbering.carry(source, folder, renumbered, folder.manifest["axis"])
+            console.say(f"Copied {len(numbers):,} identical trials from {source.path.name}.")
         return left
 
 

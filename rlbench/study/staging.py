@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import loky
 
@@ -15,11 +15,15 @@ from rlbench.trial.spec import Trial
 
 
 def stages(
-    folder: Folder, trials: Sequence[Trial], began: float
+    folder: Folder,
+    trials: Sequence[Trial],
+    began: float,
+    lacking: Callable[[list[Trial]], list[Trial]] = list,
 ) -> Iterator[tuple[list[Trial], str]]:
     """Yields each stage's trials once the manifest lists them, and words for it. Train them first.
 
     A stage depends only on the results so far, so a resumed study goes the way it would have gone.
+    `lacking` may store some of a stage's trials from elsewhere, and returns the others.
     """
     if trials[0].spec.config.seeds != "auto":
         return
@@ -42,5 +46,6 @@ def stages(
             if trial >= first
         ]
         doubtful = f"{len(wanted):,} of {len(specs):,} configurations"
-        yield new, f"Taking {doubtful} to {max(wanted.values()):,} seeds. "
-        pace = min(1, (time.monotonic() - lap) / max(work, 1e-9))
+        yield (left := lacking(new)), f"Taking {doubtful} to {max(wanted.values()):,} seeds. "
+        if len(left) == len(new):
+            pace = min(1, (time.monotonic() - lap) / max(work, 1e-9))

@@ -198,6 +198,9 @@ def _weight_gradient(
     totals = Span(work.totals, width)
     product(team, a, b, work.zeros, -np.inf, out, live, samples, totals, stride)
     if is_turned:
+        like = simd.lanes(team, rows)
+        for i in range(layer.inputs):  # a trial that diverged may have left NaN in the padding
+            simd.store(like, gradient, i * wide_out + layer.columns - simd.width(like))
         transpose(team, Matrix(out, wide_in, 1), layer.outputs, layer.inputs, gradient, wide_out)
 
 

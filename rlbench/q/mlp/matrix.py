@@ -64,18 +64,18 @@ def product(
     """out = max(a @ b + bias, floor), for the listed rows of `a`, over the listed rows of `b`.
 
     `totals` has an entry for each column, and gets that column's sum, with some rows repeated.
-    Narrow products skip that, and take their lists to be whole. So is the list of terms, unless
-    `a.across` is 1. `stride` is `b`'s and `out`'s.
+    Narrow products skip that, and take their lists to be whole. Unless `a.across` is 1, the list
+    of terms must be whole. `stride` is `b`'s and `out`'s.
     """
     narrow, register, column = simd.zeros(NARROW), simd.zeros(WIDTH), 0
     is_thin = WIDTH < NARROW and totals.length <= WIDTH and rows.length >= 8
     if totals.length <= NARROW:  # with constants for strides, a tile has next to no overhead
         rest = b, bias, floor, out, rows.length, terms.length
-        if a.down == NARROW:
+        if a.down == NARROW and not 1 < rows.length < WIDTH // 2:
             down = Matrix(a.origin, NARROW, 1)
             if is_thin:
                 _whole(register, _EIGHT_ROWS, down, *rest)
-            elif rows.length >= WIDTH // 2:
+            elif rows.length > 1:
                 _whole(narrow, _MOST_ROWS, down, *rest)
             else:
                 _whole(narrow, _ONE_ROW, down, *rest)

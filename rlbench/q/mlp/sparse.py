@@ -34,7 +34,10 @@ def product(
     totals: Span,
     stride: int,
 ) -> None:
-    """As in matrix.py, with the same sums. The lists are whole, and `a`'s rows are padded."""
+    """As in matrix.py, with the same sums. The lists must be whole, and `a`'s rows padded.
+
+    It sets `totals` only after a ReLU.
+    """
     job, column = (a, b, bias, floor, out, rows.length, terms.length, totals, stride), 0
     while column < totals.length:
         left = totals.length - column
@@ -64,18 +67,19 @@ def _strip(
     for first in range(0, terms, _TERMS_AT_ONCE):
         count, corner = min(_TERMS_AT_ONCE, terms - first), pointer(b, first * stride + column)
         least = floor if first + count == terms else -np.inf
+        within = ~np.uint64(0) >> np.uint64(_TERMS_AT_ONCE - count)
         for row in range(rows):
             factors, made = pointer(a.origin, row * a.down + first), pointer(out, row * stride)
-            wanted = 0
+            wanted = np.uint64(0)
             for k in range(0, count, WIDTH):
-                wanted |= simd.nonzero_lanes(simd.load(register, factors, k)) << k
-            if count < _TERMS_AT_ONCE:  # the padding of a trial that has diverged isn't zero
-                wanted &= (1 << count) - 1
+                wanted |= np.uint64(simd.nonzero_lanes(simd.load(register, factors, k)) << k)
+            wanted &= within  # the padding of a trial that has diverged isn't zero
             sums = simd.load(like, made if first else bias, column)
             while wanted:
-                k = trailing_zeros(wanted)
-                sums = simd.multiply_add(factors[k], simd.load(like, corner, k * stride), sums)
-                wanted &= wanted - 1
+                term = np.int64(trailing_zeros(wanted))
+                weights = simd.load(like, corner, term * stride)
+                sums = simd.multiply_add(factors[term], weights, sums)
+                wanted &= wanted - np.uint64(1)
             simd.store(simd.at_least(sums, least), made, column)
     if floor == 0:
         for row in range(rows):
