@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from rlbench import tracking
 from rlbench.config.trees import MULTIRUN_FLAGS
 from rlbench.errors import UserError, without_passwords
-from rlbench.garbage import collecting_rarely
 from rlbench.study.outcome import Study
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def _words(overrides: Sequence[str], with_flags: bool = False) -> list[str]:
 def train(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> Study:
     """Runs a study. `overrides` are those of `rlbench train`; commas make a sweep."""
     lines = _words(overrides, with_flags=True)
-    with collecting_rarely(), tracking.tracker_for(lines) as tracker:
+    with tracking.tracker_for(lines) as tracker:
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.sweep import expand
         from rlbench.study import runner
@@ -51,7 +50,7 @@ def tune(overrides: Sequence[str] = (), config_dir: PathLike | None = None) -> S
     Given several algorithms or environments, it returns the study of their winners.
     """
     lines, began = _words(overrides), time.monotonic()
-    with collecting_rarely(), tracking.tracker_for(lines) as tracker:
+    with tracking.tracker_for(lines) as tracker:
         from rlbench.config.catalogue import Catalogue
         from rlbench.config.search import read_request
         from rlbench.study import contest, searching
@@ -70,7 +69,7 @@ def resume(
 ) -> Study:
     """Finishes a stopped study or search, or grows it; with `force`, though its code changed."""
     lines, began = _words(overrides), time.monotonic()
-    with collecting_rarely(), tracking.tracker_for(lines) as tracker:
+    with tracking.tracker_for(lines) as tracker:
         from rlbench.store.folder import Folder
         from rlbench.study import resuming
 

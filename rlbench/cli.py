@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rlbench import api, garbage, streams, tracking
+from rlbench import api, streams, tracking
 from rlbench.arguments import parsers
 from rlbench.errors import StudyWarning, UserError, suggest
 from rlbench.study.outcome import Interrupted, Search, Study
@@ -38,7 +38,7 @@ def _on_hangup(number: int, frame: object) -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(garbage.THRESHOLD)
+    gc.set_threshold(100_000)  # imports, compiling and large sweeps make many objects that last
     streams.make_lasting()
     if streams.HANGUP and signal.getsignal(streams.HANGUP) != signal.SIG_IGN:
         signal.signal(streams.HANGUP, _on_hangup)
