@@ -6,7 +6,7 @@ import shlex
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,7 +84,12 @@ class StudyRunner:
             "overrides": [without_passwords(_from_anywhere(line)) for line in kept],
         }
 
-    def see_through(self, work: running.Plan, trials: Sequence[Trial]) -> None:
+    def see_through(
+        self,
+        work: running.Plan,
+        trials: Sequence[Trial],
+        lacking: Callable[[list[Trial]], list[Trial]] = list,
+    ) -> None:
         """Trains the work, and any further stages. `trials` are all of the study's."""
         if trials[0].spec.config.seeds != "auto":
             return self.train(work)
@@ -93,7 +98,7 @@ class StudyRunner:
         # More seeds change a mean, and MLflow can't change a point, so it hears only now and then.
         unheard, logged = replace(self, tracker=None), time.monotonic()
         unheard.train(work)
-        for stage, words in stages(self.folder, trials, self.began):
+        for stage, words in stages(self.folder, trials, self.began, lacking):
             if time.monotonic() - logged > _SECONDS_BETWEEN_LOGS:
                 self.log()
                 logged = time.monotonic()

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -45,13 +44,9 @@ def train(commands: dict[Path, list[str]], locks: contextlib.ExitStack) -> Itera
         return
     trained = Trained()
     for member in members:
-        runner, folder = member.runner, member.runner.folder
-        lacking = functools.partial(trained.copy_to, folder)
-        stages = staging.stages(folder, member.trials, runner.began, lacking)
-        for trials, words in itertools.chain([(lacking(member.left), "")], stages):
-            runner.train(plan(trials), words)
-            trained.note(folder, trials)
-        yield runner
+        lacking = functools.partial(trained.copy_to, member.runner.folder)
+        member.runner.see_through(plan(lacking(member.left)), member.trials, lacking)
+        yield member.runner
 
 
 def _together(members: list[_Member]) -> Iterator[StudyRunner]:

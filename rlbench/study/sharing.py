@@ -9,7 +9,7 @@ import numpy as np
 from rlbench.report import console
 from rlbench.store import renumbering
 from rlbench.store.folder import Folder
-from rlbench.trial.spec import Trial, by_spec, numbers_of
+from rlbench.trial.spec import Trial, by_spec
 
 _OF_THE_STUDY: dict[str, Any] = {
     **dict.fromkeys(("seed", "seeds", "auto", "sweep", "out", "mlflow", "reproduce"), True),
@@ -22,33 +22,29 @@ type _Identity = tuple[str, int]
 
 
 class Trained:
-    """Knows only the trials that this command has trained, so all are of the same code."""
+    """Knows only the trials that this command has asked about, so all are of the same code."""
 
     def __init__(self) -> None:
         self._places: dict[_Identity, tuple[Folder, int]] = {}
 
-    def note(self, folder: Folder, trials: Sequence[Trial]) -> None:
-        has_failed = folder.unfinished(numbers_of(trials))
-        for (identity, trial), is_lost in zip(_identified(trials), has_failed, strict=True):
-            if not is_lost:
-                self._places[identity] = folder, trial.number
-
     def copy_to(self, folder: Folder, trials: Sequence[Trial]) -> list[Trial]:
-        """Stores those of the trials that it knows, and returns the others."""
-        moves: dict[Folder, dict[int, int]] = defaultdict(dict)
-        left = []
+        """Stores those that other studies have finished, and returns the rest to be trained."""
+        wanted: dict[Folder, dict[int, int]] = defaultdict(dict)
         for identity, trial in _identified(trials):
-            source, number = self._places.get(identity, (None, -1))
-            if source and number not in moves[source]:
-                moves[source][number] = trial.number
-            else:
-                left.append(trial)
-        for source, numbers in moves.items():
+            source, number = self._places.setdefault(identity, (folder, trial.number))
+            if source != folder:
+                wanted[source][number] = trial.number
+        copied: set[int] = set()
+        for source, numbers in wanted.items():
+            theirs = np.array(sorted(numbers))
+            if not len(theirs := theirs[~source.unfinished(theirs)]):
+                continue
             renumbered = np.full(source.trial_count, -1)
-            renumbered[list(numbers)] = list(numbers.values())
+            renumbered[theirs] = ours = [numbers[number] for number in theirs.tolist()]
             renumbering.carry(source, folder, renumbered, folder.manifest["axis"])
-            console.say(f"Copied {len(numbers):,} identical trials from {source.path.name}.")
-        return left
+            console.say(f"Copied {len(ours):,} identical trials from {source.path.name}.")
+            copied.update(ours)
+        return [trial for trial in trials if trial.number not in copied]
 
 
 def _identified(trials: Sequence[Trial]) -> Iterator[tuple[_Identity, Trial]]:
