@@ -22,6 +22,7 @@ from rlbench.trial import launches
 from rlbench.trial.training import Training
 
 SLOW = ("own dynamics and masks", "Rainbow", "Snake's network", "λ-returns", "a maze")
+SLOW += ("Snake's table", "Monte Carlo")
 TEAM_SIZE = Network.team_size
 PROBE = "env=bias device=cuda algo.gamma=0.9 eval.every=null"
 LOOP, AB = ([(0, 1)], 5), ([(1, 0), (1, 1)], 3)  # each state's next one and reward; the time limit
@@ -118,7 +119,10 @@ def test_networks_bootstrap_through_time_limits(gpu, train, probe, learner):
     assert_probes(train, probe, learner, 0.1)
 
 
-@pytest.mark.parametrize("algo", ["algo=q_learning", REPLAY, f"{REPLAY} algo.envs=4"])
+@pytest.mark.parametrize(
+    "algo",
+    ["algo=q_learning", REPLAY, pytest.param(f"{REPLAY} algo.envs=4", marks=pytest.mark.slow)],
+)
 def test_restarts_add_no_steps(gpu, train, probe, algo):
     probe(*LOOP)
     study = train(PROBE, algo, "budget.steps=100")
