@@ -124,9 +124,19 @@ def test_gradients_and_steps_match_torch(kind, extras, widths, rows, delta, clip
 
 @pytest.mark.parametrize("kind", ["compiled", "torch"])
 @pytest.mark.parametrize("rows", [3, 16, 37])
-@pytest.mark.parametrize("widths", [(600, 128, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)])
+@pytest.mark.parametrize(
+    "widths", [(600, 128, 3), (608, 128, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)]
+)
 def test_large_layers_with_many_dead_units_match_torch(kind, rows, widths):
     check_against_torch(kind, "plain", widths, rows, np.inf, np.inf, "sgd", dead_share=0.7)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("rows", "clip"), [(1, np.inf), (38, 0.05)])
+def test_threads_share_large_layers_and_the_optimiser(threads, rows, clip):
+    widths = 592, 192, 384, 2
+    with device.using("cpu", threads):
+        check_against_torch("torch", "plain", widths, rows, np.inf, clip, "adam", dead_share=0.4)
 
 
 @pytest.mark.parametrize("extras", ["plain", "everything"])
@@ -281,13 +291,13 @@ def test_convolving_differences_matches_torch(layer_norm, conv, channels, count)
     images, weights = torch.tensor(frames).to(torch.uint8), list(map(net.initial_weights, (0, 1)))
     lessons = torch.tensor(np.stack([frames[..., 0] % 3, rng.random((2, count))], 2)).float()
     found = []
-    for threads in (1, 3):
+    for threads in (3, 1, 2):
         with device.using("cpu", threads):
-            assert differences.suits(images, [16]) == (threads == 1)
+            assert differences.suits(images, [16]) == (threads < 3)
             population, controls = Population(net, weights, False), torch.ones(2, CONTROLS)
             errors = population.learn(images, lessons, torch.ones(2, count, 1), controls)
         found.append((errors, population.gradient))
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(found[-1], found[0], atol=1e-4, rtol=1e-3)
 
 
 def test_quantile_loss_is_least_at_the_quantiles():

@@ -86,21 +86,29 @@ def run_time() -> float:
     return time.perf_counter() - getattr(_thread, "compiling", 0)
 
 
-def _compile[Function: Callable[..., Any]](
-    function: Function, *, inline: bool, may_interpret: bool, for_teams: Function | None = None
-) -> Function:
+def dispatcher_of(function: Callable[..., Any], **options: Any) -> Callable[[], Any]:
+    """It is made when first asked for, since most commands call few of the functions."""
+
     @functools.cache
     @_off_the_clock()
     def dispatcher() -> Any:
         made = _Dispatcher(
             function,
-            targetoptions={"nopython": True, "nogil": True, **_OPTIONS},
+            targetoptions={"nopython": True, "nogil": True, **_OPTIONS, **options},
         )
         try:
             made._cache = Cache(function)
         except RuntimeError:  # nowhere to write: compile on every start
             pass
         return made
+
+    return dispatcher
+
+
+def _compile[Function: Callable[..., Any]](
+    function: Function, *, inline: bool, may_interpret: bool, for_teams: Function | None = None
+) -> Function:
+    dispatcher = dispatcher_of(function)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:

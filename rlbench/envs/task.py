@@ -37,6 +37,7 @@ class Use:
     evaluating: bool = False
     spare_threads: int = 0
     infos: Array | None = None  # [trial, key]: where to add up the task's info values
+    threads: int = 1  # the job's own
 
 
 @dataclass(frozen=True, eq=False)

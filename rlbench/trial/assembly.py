@@ -42,7 +42,9 @@ class Assembly:
         self._place, self._cleanup = place, cleanup
         count, runs = len(trials), list(by_spec(trials))
         envs = spec.env_batch(count, extent(spec.copies))
-        env = spec.task.make(envs, Use(spec.encoding, False, place.spare_threads))
+        env = spec.task.make(
+            envs, Use(spec.encoding, False, place.spare_threads, threads=spec.config.threads)
+        )
         cleanup.callback(env.close)
         setup = Setup([t.spec for t in trials], [t.seed for t in trials], envs, env, *place[:3])
         algo = cast(Learner, spec.config.algo)

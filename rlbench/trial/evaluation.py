@@ -32,7 +32,7 @@ def evaluator_for(
     envs = spec.env_batch(trials, min(episodes, task.eval_copies))
     scores, tallies = np.zeros(trials, SCORE), np.zeros(envs.timesteps.shape, TALLY)
     scores["info_count"] = len(task.infos)
-    use = Use(spec.encoding, True, spare_threads, scores["infos"])
+    use = Use(spec.encoding, True, spare_threads, scores["infos"], spec.config.threads)
     with contextlib.closing(task.make(envs, use)) as env:
         kind = ForeignPlayed if isinstance(env, Foreign) else Played
         yield kind(envs, scores, purpose.value, env, tallies, episodes, settings.epsilon, repeat)

@@ -84,7 +84,7 @@ class Atari(Env):
         game = self.cartridge()
 
         def make(envs: EnvBatch, use: Use) -> VectorEnv:
-            return AtariVector(game, envs, use.spare_threads, use.evaluating)
+            return AtariVector(game, envs, use)
 
         frames = spaces.Box(0, 255, (self.frame_stack, *self.frame_size), np.uint8)
         sample = game.open(1)

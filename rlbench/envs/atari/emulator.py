@@ -12,6 +12,7 @@ from ale_py.vector_env import AtariVectorEnv
 
 from rlbench.core.jit import Array, Foreign
 from rlbench.core.state import FAILED, LIFE_LOST, RUNNING, SUCCEEDED, TRUNCATED, EnvBatch
+from rlbench.envs.task import Use
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
@@ -54,13 +55,13 @@ class Game:
 
 
 class AtariVector(Foreign):
-    def __init__(self, game: Game, envs: EnvBatch, spare_threads: int, evaluating: bool) -> None:
-        """With a thread to spare, the emulators run while the agent learns."""
+    def __init__(self, game: Game, envs: EnvBatch, use: Use) -> None:
+        """With a thread to spare, the emulators run while the agent learns, and not in turn."""
         trials, copies = envs.timesteps.shape
-        threads = min(copies, max(1, spare_threads // trials))
+        self.overlap = use.spare_threads >= trials
+        threads = min(copies, use.spare_threads // trials if self.overlap else use.threads)
         self.emulators = [game.open(copies, threads) for _ in range(trials)]
-        self.overlap = spare_threads >= trials
-        self.life_ending = LIFE_LOST if game.life_ends_episode or evaluating else RUNNING
+        self.life_ending = LIFE_LOST if game.life_ends_episode or use.evaluating else RUNNING
         self.lives = np.zeros((trials, copies), np.int64)
         self.pending: dict[int, Any] = {}
 

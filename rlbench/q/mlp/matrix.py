@@ -1,6 +1,7 @@
 """Small dense matrix products. Row lengths are multiples of the vector width."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +42,25 @@ def stride_for(length: int, on_gpu: bool) -> int:
     return wide + NARROW * (wide % 128 == 0 and not on_gpu)
 
 
-def aligned_zeros(rows: int, columns: int) -> Array:
+def aligned_zeros(*shape: int) -> Array:
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    return _aligned(np.empty, shape)
+
+
+def _aligned(make: Callable[..., Array], shape: tuple[int, ...]) -> Array:
     """Starts on a cache line: a vector that straddles two costs double."""
-    raw = np.zeros(rows * columns + 16, np.float32)
+    raw = make(math.prod(shape) + 16, np.float32)
     skip = -raw.ctypes.data % 64 // 4
-    return raw[skip : skip + rows * columns].reshape(rows, columns)
+    return raw[skip : len(raw) - 16 + skip].reshape(shape)
+
+
+@compiled
+def clear(start: Any, count: int) -> None:
+    for i in range(count):
+        start[i] = 0
 
 
 @kernel_or(tiles.product)

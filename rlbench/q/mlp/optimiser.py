@@ -58,10 +58,29 @@ def descend(
     scratch: Any,
 ) -> None:
     """On a CPU the arrays' length must be a multiple of 16. Only a team needs `scratch`."""
+    step(team, trial, clipping(team, trial, gradient, scratch), weights, gradient, mean, square)
+
+
+@compiled
+def clipping(team: Team | None, trial: Record, gradient: Array, scratch: Any) -> np.float32:
+    """What to multiply the gradient by."""
     scale = np.float32(1)
     if trial.max_gradient_norm < np.inf:
         length = norm(team, gradient, scratch)
         scale = np.float32(min(1.0, trial.max_gradient_norm / (length + 1e-6)))
+    return scale
+
+
+@compiled
+def step(
+    team: Team | None,
+    trial: Record,
+    scale: np.float32,
+    weights: Array,
+    gradient: Array,
+    mean: Array,
+    square: Array,
+) -> None:
     by, tiny = factors(trial), np.float32(1e-30)
     rate, epsilon = np.float32(by.rate), np.float32(by.epsilon)
     for i in share(team, len(weights)):

@@ -295,16 +295,31 @@ def store_rows(typing: Any, tile: Any, floor: Any, out: Any, rows: Any, stride: 
     return tile.dtype(tile, types.float32, _POINTER, rows, types.intp), generate
 
 
+def _total(builder: Any, sums: Any) -> Any:
+    while half := sums.type.count // 2:
+        low, high = ([*range(start, start + half)] for start in (0, half))
+        sums = builder.fadd(*(_shuffle(builder, sums, sums, picks) for picks in (low, high)))
+    return builder.extract_element(sums, _INT(0))
+
+
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums = args[0]
-        while half := sums.type.count // 2:
-            low, high = ([*range(start, start + half)] for start in (0, half))
-            sums = builder.fadd(*(_shuffle(builder, sums, sums, picks) for picks in (low, high)))
-        return builder.extract_element(sums, _INT(0))
+    return types.float32(vector), lambda _, builder, __, args: _total(builder, *args)
 
-    return types.float32(vector), generate
+
+@intrinsic
+def dot(typing: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        starts = range(0, first.width, WIDTH)
+        (a, b), *rest = (
+            [_shuffle(builder, v, v, [*range(i, i + WIDTH)]) for v in args] for i in starts
+        )
+        sums = builder.fmul(a, b)
+        for a, b in rest:
+            sums = _fused(builder, a, b, sums)
+        return _total(builder, sums)
+
+    return types.float32(first, first), generate
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rlbench.q.architecture import Architecture
 from rlbench.q.torch import differences
-from rlbench.q.torch.differences import Convolution
+from rlbench.q.torch.convolution import Convolution
 from rlbench.q.torch.large_layers import LargeLayer, is_large
 
 Parameters = dict[str, Tensor]
@@ -43,8 +43,7 @@ def forward(
 def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
     for i in range(len(net.hidden) + 1):
         weight = weights[f"dense{i}.weight"]
-        has_a_batch = weight.requires_grad or x.shape[1] > 4  # for fewer rows, torch is quicker
-        multiply = LargeLayer.apply if has_a_batch and is_large(weight) else torch.baddbmm
+        multiply = LargeLayer.apply if is_large(weight) else torch.baddbmm
         x = multiply(weights[f"dense{i}.bias"][:, None], x, weight)
         if i < len(net.hidden):
             if net.layer_norm:
@@ -55,18 +54,16 @@ def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
 
 
 def _convolve_differences(net: Architecture, weights: Parameters, images: Tensor) -> Tensor:
-    samples, images = images.shape[1], differences.after_a_typical_one(images)
-    x = torch.stack(images.unflatten(2, net.inputs).unbind(dim=2), dim=4).float()
-    for i, (_, side, stride, padding) in enumerate(net.conv):
-        filters = weights[f"conv{i}.weight"].flatten(2).mT.contiguous()
-        filters = filters * net.input_scale if i == 0 else filters
+    """Each convolution applies the ReLU of the one before."""
+    samples, x = images.shape[1], differences.after_a_typical_one(images, net.inputs)
+    for i, (_, _, stride, padding) in enumerate(net.conv):
         x = functional.pad(x, (0, 0, *[padding] * 4)) if padding else x
-        x = Convolution.apply(x, filters, weights[f"conv{i}.bias"], side, stride)
+        filters, bias = weights[f"conv{i}.weight"], weights[f"conv{i}.bias"]
+        x = Convolution.apply(x, filters, bias, stride, None if i else net.input_scale)
         if net.layer_norm:
             gain, shift = (weights[f"conv{i}.{n}"][:, None, None, None] for n in ("gain", "shift"))
             x = _normalise(x, gain, shift)
-        x = x.relu_()
-    return x[:, -samples:].flatten(2)
+    return x[:, -samples:].flatten(2).relu()
 
 
 def _convolve(net: Architecture, weights: Parameters, images: Tensor, dtype: torch.dtype) -> Tensor:

@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 
 from rlbench.core.jit import Array, Extent, Foreign, compiled
 from rlbench.core.state import TARGET, Batch, Block, Shape, State
+from rlbench.core.threads import threaded
 from rlbench.q.architecture import Architecture, Weights, by_role
 from rlbench.q.mlp.matrix import padded
-from rlbench.q.mlp.optimiser import Factors, descend, factors
+from rlbench.q.mlp.optimiser import Factors, clipping, factors, step
 from rlbench.q.torch.device import Graphed
 from rlbench.q.torch.large_layers import is_large
 from rlbench.q.torch.network import Parameters, forward, losses
@@ -87,7 +89,7 @@ class Population(Foreign):
         block.trials["loss"], batch.samples["error"] = results[:, 0], results[:, 1:]
         if self.host_optimiser:
             flats = self.online, self.gradient, self.mean, self.square
-            _descend_each(block.trials, *(flat.numpy() for flat in flats))
+            _descend_each(torch.get_num_threads(), block.trials, *(flat.numpy() for flat in flats))
 
     def sync(self, block: Block) -> None:
         self._sync((block.trials["tau"] * block.trials["syncing"]).astype(np.float32))
@@ -144,10 +146,15 @@ def _pack(trials: Array, samples: Array, controls: Array, lessons: Array) -> Non
             lessons[t, i, 0], lessons[t, i, 1] = samples[t, i].action, samples[t, i].weight
 
 
-@compiled
+@threaded
 def _descend_each(
-    trials: Array, weights: Array, gradient: Array, mean: Array, square: Array
+    shares: int, trials: Array, weights: Array, gradient: Array, mean: Array, square: Array
 ) -> None:
     for t in range(len(trials)):
         if trials[t].learning:
-            descend(None, trials[t], weights[t], gradient[t], mean[t], square[t], None)
+            scale, length = clipping(None, trials[t], gradient[t], None), weights.shape[1]
+            for share in prange(shares):
+                first, stop = length * share // shares, length * (share + 1) // shares
+                ours, slopes = weights[t, first:stop], gradient[t, first:stop]
+                means, squares = mean[t, first:stop], square[t, first:stop]
+                step(None, trials[t], scale, ours, slopes, means, squares)
