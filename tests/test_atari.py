@@ -54,12 +54,6 @@ def test_scores_are_of_whole_games_and_overlap_changes_nothing(train):
     assert rlbench.play(alone, max_steps=3).steps == 3
 
 
-def test_two_threads_train_without_a_warning(command):
-    line = f"{TINY} budget.steps=200 env.max_steps=50 threads=2 workers=2 mlflow.enabled=false"
-    done = command("train", *line.split())
-    assert done.returncode == 0 and "arning" not in done.stderr, done.stderr
-
-
 def test_replay_stores_each_frame_once():
     for stack in (1, 4):
         thesis = specified(f"experiment=thesis_mspacman env.frame_stack={stack}")

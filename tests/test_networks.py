@@ -125,7 +125,7 @@ def test_gradients_and_steps_match_torch(kind, extras, widths, rows, delta, clip
 @pytest.mark.parametrize("kind", ["compiled", "torch"])
 @pytest.mark.parametrize("rows", [3, 16, 37])
 @pytest.mark.parametrize(
-    "widths", [(600, 128, 3), (608, 128, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)]
+    "widths", [(600, 128, 3), (608, 144, 3), (12, 12, 12, 2), (5, 300, 272, 90, 2)]
 )
 def test_large_layers_with_many_dead_units_match_torch(kind, rows, widths):
     check_against_torch(kind, "plain", widths, rows, np.inf, np.inf, "sgd", dead_share=0.7)
@@ -298,6 +298,25 @@ def test_convolving_differences_matches_torch(layer_norm, conv, channels, count)
             errors = population.learn(images, lessons, torch.ones(2, count, 1), controls)
         found.append((errors, population.gradient))
         torch.testing.assert_close(found[-1], found[0], atol=1e-4, rtol=1e-3)
+
+
+def test_convolving_leaves_the_weights_alone():
+    net = Architecture((1, 5, 5), False, 2, (), ((16, 1, 1, 0),), 1 / 255)
+    population = Population(net, [net.initial_weights(0)], False)
+    before = population.online.clone()
+    with device.using("cpu", 1):
+        population.predict(population.leaves, torch.ones(1, 2, 25, dtype=torch.uint8))
+    assert torch.equal(population.online, before)
+
+
+def test_two_threads_stay_two_and_leave_no_warning():
+    code = (
+        "import os, loky, torch; from rlbench.q.torch.device import using\n"
+        "with using('cpu', 2): print(torch.get_num_threads(), flush=True); os._exit(0)"
+    )
+    many_cores = os.environ | {"NUMBA_NUM_THREADS": "8"}
+    done = subprocess.run([sys.executable, "-c", code], env=many_cores, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"2\n", b"")
 
 
 def test_quantile_loss_is_least_at_the_quantiles():

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numba
@@ -15,6 +16,23 @@ from rlbench.core.jit import dispatcher_of
 # Numba's own is a semaphore, for processes that fork. It would be reported as leaked at our exit.
 vars(parallel)["_backend_init_process_lock"] = contextlib.nullcontext()
 _one_at_a_time = threading.Lock()  # without OpenMP, Numba ends a process whose loops overlap
+_shares = ContextVar("shares", default=1)
+
+
+def share_count() -> int:
+    return _shares.get()
+
+
+@contextlib.contextmanager
+def sharing(threads: int) -> Iterator[None]:
+    """Starting Numba's threads may change OpenMP's count, so set torch's afterward."""
+    if threads > 1:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    token = _shares.set(threads)
+    try:
+        yield
+    finally:
+        _shares.reset(token)
 
 
 def threaded(function: Callable[..., None]) -> Callable[..., None]:
@@ -28,7 +46,6 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
         if shares == 1:
             return alone()(shares, *args)
         with _one_at_a_time:
-            numba.set_num_threads(min(shares, numba.config.NUMBA_NUM_THREADS))
             return together()(shares, *args)
 
     return call

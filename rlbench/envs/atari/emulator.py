@@ -56,10 +56,11 @@ class Game:
 
 class AtariVector(Foreign):
     def __init__(self, game: Game, envs: EnvBatch, use: Use) -> None:
-        """With a thread to spare, the emulators run while the agent learns, and not in turn."""
+        """With a thread to spare, the emulators run while the agent learns."""
         trials, copies = envs.timesteps.shape
         self.overlap = use.spare_threads >= trials
-        threads = min(copies, use.spare_threads // trials if self.overlap else use.threads)
+        is_beside = self.overlap and not use.evaluating  # or else the agent's threads are idle
+        threads = min(copies, max(use.spare_threads // trials, 1 if is_beside else use.threads))
         self.emulators = [game.open(copies, threads) for _ in range(trials)]
         self.life_ending = LIFE_LOST if game.life_ends_episode or use.evaluating else RUNNING
         self.lives = np.zeros((trials, copies), np.int64)

@@ -12,7 +12,7 @@ from numba import prange
 from torch import Tensor
 
 from rlbench.core.jit import Array, compiled, kernel
-from rlbench.core.threads import threaded
+from rlbench.core.threads import share_count, threaded
 from rlbench.q.mlp import simd
 from rlbench.q.mlp.matrix import NARROW, Matrix, aligned_empty, aligned_zeros, clear, transpose
 from rlbench.q.mlp.simd import pointer
@@ -34,7 +34,7 @@ class Convolution(torch.autograd.Function):
         context: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: int, scale: float | None
     ) -> Tensor:
         inputs, filters, biases = (each.detach().numpy() for each in (x.contiguous(), weight, bias))
-        (trials, count, side), shares = filters.shape[:3], torch.get_num_threads()
+        (trials, count, side), shares = filters.shape[:3], share_count()
         sides = [(length - side) // stride + 1 for length in inputs.shape[2:4]]
         out, saved = aligned_empty(*inputs.shape[:2], *sides, count), []
         for t in range(trials):
@@ -50,7 +50,7 @@ class Convolution(torch.autograd.Function):
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
         """Where two images agree they share a unit, and the first takes the slope of both."""
         (inputs, saved, shape, scale), slope = context.saved, slopes[0].contiguous().numpy()
-        shares, is_data = torch.get_num_threads(), scale is not None
+        shares, is_data = share_count(), scale is not None
         earlier = aligned_empty(*((len(inputs), 0, 0, 0, 0) if is_data else inputs.shape))
         gradient = np.empty(shape, np.float32)
         for t, (*job, matrix) in enumerate(saved):
@@ -65,7 +65,7 @@ class Convolution(torch.autograd.Function):
 def _transposed(matrix: Array, scale: float | None) -> Array:
     """Filters are stored one after another, and used side by side."""
     if matrix.shape[0] % NARROW or matrix.shape[1] % NARROW:  # ours moves only whole vectors
-        out = np.ascontiguousarray(matrix.T)
+        out = matrix.T.copy()
     else:
         _transpose(matrix, out := aligned_empty(*matrix.shape[::-1]))
     return out if scale is None else np.multiply(out, np.float32(scale), out=out)

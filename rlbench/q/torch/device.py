@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlbench.core.jit import Array, Foreign
 from rlbench.core.state import EnvBatch, Shape
+from rlbench.core.threads import sharing
 
 _EAGER_CALLS = 3  # cuDNN and autograd set themselves up lazily, which capture doesn't allow
 
@@ -108,11 +109,11 @@ def free_bytes(device: str) -> int:
 @contextlib.contextmanager
 def using(device: str, threads: int) -> Iterator[None]:
     theirs = torch.get_num_threads()
-    torch.set_num_threads(threads)
     if device != "cpu":  # an earlier population refers to itself, and so still holds its memory
         gc.collect()
     try:
-        with contextlib.nullcontext() if device == "cpu" else torch.cuda.device(device):
+        with sharing(threads) if device == "cpu" else torch.cuda.device(device):
+            torch.set_num_threads(threads)
             yield
     finally:
         torch.set_num_threads(theirs)

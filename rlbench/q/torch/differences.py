@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from rlbench.core.jit import Array, compiled, compiled_with_caller, kernel
-from rlbench.core.threads import threaded
+from rlbench.core.threads import share_count, threaded
 from rlbench.q.mlp import simd
 from rlbench.q.mlp.matrix import NARROW
 from rlbench.q.mlp.simd import pointer
@@ -33,7 +33,7 @@ class Differences(NamedTuple):
     @classmethod
     def of(cls, images: Array, floor: float) -> "Differences":
         """Of the images with every number raised to at least `floor`."""
-        (count, height, width, channels), shares = images.shape, torch.get_num_threads()
+        (count, height, width, channels), shares = images.shape, share_count()
         starts = np.empty((count, height, width + 1), np.uint32)
         room = images.size // height * (height + shares)
         found = cls(starts, np.empty(room, np.uint32), np.empty(room, np.float32))
@@ -62,7 +62,7 @@ def after_a_typical_one(images: Tensor, shape: Sequence[int]) -> Tensor:
     out = np.empty((len(frames), count, *sides, channels), np.float32)
     for given, made in zip(frames, out, strict=True):
         planes = given.reshape(len(given), channels, -1)
-        _arrange(torch.get_num_threads(), planes, made.reshape(count, -1))
+        _arrange(share_count(), planes, made.reshape(count, -1))
     return torch.from_numpy(out)
 
 

@@ -11,9 +11,9 @@ from numba import prange
 from torch import Tensor
 
 from rlbench.core.jit import Array, compiled, kernel
-from rlbench.core.threads import threaded
+from rlbench.core.threads import share_count, threaded
 from rlbench.q.mlp import simd, sparse
-from rlbench.q.mlp.matrix import NARROW, Matrix, Span, aligned_empty, aligned_zeros, clear
+from rlbench.q.mlp.matrix import NARROW, Matrix, Span, aligned_zeros, clear
 from rlbench.q.mlp.simd import load, multiply_add, pointer, store
 
 _LARGE = 2**16  # weights
@@ -27,7 +27,9 @@ def is_large(weight: Tensor) -> bool:
     if weight.dim() != 3 or not weight.is_cpu:
         return False
     _, inputs, outputs = weight.shape
-    return inputs * outputs > _LARGE and inputs % NARROW == outputs % _STRIP == 0
+    return (
+        inputs * outputs > _LARGE and outputs > NARROW and inputs % NARROW == outputs % NARROW == 0
+    )
 
 
 class LargeLayer(torch.autograd.Function):
@@ -36,20 +38,21 @@ class LargeLayer(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(x := x.contiguous(), weight)
-        shares, (biases, inputs, matrices) = torch.get_num_threads(), _arrays(bias, x, weight)
+        shares, (biases, inputs, matrices) = share_count(), _arrays(bias, x, weight)
         out = np.empty((*x.shape[:2], weight.shape[2]), np.float32)
         for t, matrix in enumerate(matrices):
-            parts = aligned_zeros(shares, *out[t].shape)
-            copies = aligned_empty(shares, matrix.shape[1] // _STRIP, _INPUTS_AT_ONCE, _STRIP)
+            strips = -(-matrix.shape[1] // _STRIP)
+            parts = aligned_zeros(shares, len(out[t]), strips * _STRIP)
+            copies = aligned_zeros(shares, strips, _INPUTS_AT_ONCE, _STRIP)
             scratch = aligned_zeros(shares, 1 + len(out[t]), _STRIP)
             _forward(shares, inputs[t], matrix, parts, copies, scratch)
-            out[t] = parts.sum(axis=0) + biases[t]
+            out[t] = parts.sum(axis=0)[:, : matrix.shape[1]] + biases[t]
         return torch.from_numpy(out)
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, Tensor | None, None]:
         (x, weight), slope = context.saved_tensors, slopes[0]
-        earlier, shares, rows = np.zeros(x.shape, np.float32), torch.get_num_threads(), x.shape[1]
+        earlier, shares, rows = np.zeros(x.shape, np.float32), share_count(), x.shape[1]
         lists = np.empty((shares, rows), np.int64), np.empty((shares, rows), np.float32)
         for seen, matrix, deltas, gradient, out in zip(
             *_arrays(x, weight, slope, weight.grad), earlier, strict=True
@@ -84,9 +87,10 @@ def _add_inputs(
     `scratch` has a row of zeros, and then one for each sample.
     """
     like, count = simd.zeros(_STRIP), min(_INPUTS_AT_ONCE, len(matrix) - first)
-    for i, strip in np.ndindex(count, len(copies)):
-        weights = load(like, pointer(matrix[first + i], 0), strip * _STRIP)
-        store(weights, pointer(copies[strip, i], 0), 0)
+    for i in range(count):
+        for at in range(0, matrix.shape[1], NARROW):
+            weights = load(simd.zeros(NARROW), pointer(matrix[first + i], 0), at)
+            store(weights, pointer(copies[at // _STRIP, i], 0), at % _STRIP)
     a = Matrix(pointer(seen, first), len(matrix), 1)
     zeros, out = pointer(scratch, 0), pointer(scratch, _STRIP)
     lengths = Span(zeros, len(seen)), Span(zeros, count), Span(zeros, _STRIP)

@@ -43,7 +43,8 @@ def forward(
 def _dense_layers(net: Architecture, weights: Parameters, x: Tensor) -> Tensor:
     for i in range(len(net.hidden) + 1):
         weight = weights[f"dense{i}.weight"]
-        multiply = LargeLayer.apply if is_large(weight) else torch.baddbmm
+        has_a_batch = weight.requires_grad or x.shape[1] > 4  # for fewer rows, torch is quicker
+        multiply = LargeLayer.apply if has_a_batch and is_large(weight) else torch.baddbmm
         x = multiply(weights[f"dense{i}.bias"][:, None], x, weight)
         if i < len(net.hidden):
             if net.layer_norm:

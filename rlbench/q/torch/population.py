@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlbench.core.jit import Array, Extent, Foreign, compiled
 from rlbench.core.state import TARGET, Batch, Block, Shape, State
-from rlbench.core.threads import threaded
+from rlbench.core.threads import share_count, threaded
 from rlbench.q.architecture import Architecture, Weights, by_role
 from rlbench.q.mlp.matrix import padded
 from rlbench.q.mlp.optimiser import Factors, clipping, factors, step
@@ -89,7 +89,7 @@ class Population(Foreign):
         block.trials["loss"], batch.samples["error"] = results[:, 0], results[:, 1:]
         if self.host_optimiser:
             flats = self.online, self.gradient, self.mean, self.square
-            _descend_each(torch.get_num_threads(), block.trials, *(flat.numpy() for flat in flats))
+            _descend_each(share_count(), block.trials, *(flat.numpy() for flat in flats))
 
     def sync(self, block: Block) -> None:
         self._sync((block.trials["tau"] * block.trials["syncing"]).astype(np.float32))
