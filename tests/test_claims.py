@@ -16,6 +16,7 @@ from rlbench.analysis.statistics import Estimate
 from rlbench.config.catalogue import BUILT_IN, Catalogue
 from rlbench.config.schema import Claim
 from rlbench.config.sweep import expand
+from rlbench.report import console
 
 READINGS = {
     "length": {"short": ["budget.episodes=5"], "long": ["budget.episodes=500"]},
@@ -224,3 +225,11 @@ def test_played_evaluations_are_samples_around_the_exact_one(train):
     played = train("env=taxi seeds=40 eval.exact=false eval.episodes=100").results["eval_return"]
     assert played.std() == pytest.approx(0.26, rel=0.3)  # one episode's is 2.6
     assert played.mean() == pytest.approx(exact, abs=0.15)
+
+
+def test_each_task_is_named_beside_its_verdict(train, capsys):
+    line = f"{experiment(claims=[claim(at_least=-1000)])} {CLIFF} budget.episodes=5 seeds=2"
+    rows = [ruling.row for ruling in train(line, "env.max_steps=50,60").collection.claims]
+    assert [row["task"] for row in rows] == ["env.max_steps=50", "env.max_steps=60"]
+    console.print_claims(rows)
+    assert "env.max_steps=60" in capsys.readouterr().out
