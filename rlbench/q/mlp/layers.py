@@ -13,7 +13,7 @@ from rlbench.core.state import record
 from rlbench.core.team import Team, meet, share
 from rlbench.q.mlp import simd, sparse
 from rlbench.q.mlp.layer_norm import Norms, differentiate_norm, normalise
-from rlbench.q.mlp.matrix import NARROW, Matrix, Span, product, transpose
+from rlbench.q.mlp.matrix import NARROW, Matrix, Span, clear, product, transpose
 from rlbench.q.mlp.simd import pointer
 
 _TRANSPOSING = 12  # costs as much for each element as this many products
@@ -193,8 +193,8 @@ def _weight_gradient(
     else:
         a, b, out, live = Matrix(seen, 1, wide_in), deltas, gradient, inputs
         height, width, stride = layer.inputs, layer.outputs, wide_out
-    for i in range(live.length * stride if live.length == height else 0, height * stride):
-        out[i] = 0
+    if live.length != height:
+        clear(out, height * stride)
     totals = Span(work.totals, width)
     product(team, a, b, work.zeros, -np.inf, out, live, samples, totals, stride)
     if is_turned:
