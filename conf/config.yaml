@@ -35,7 +35,7 @@ seed: 0  # the first seed
 seeds: 1  # trials of each configuration; auto: as many as it takes to settle the question
 device: auto  # auto, cpu, cuda or cuda:N
 backend: auto  # for networks: auto, compiled or torch
-threads: 1  # CPU threads inside one torch job; more are faster for convolutions, and change rounding
+threads: 1  # CPU threads inside one torch job; 2 speed up convolutions; more than 1 changes rounding
 workers: null  # cores to use; null: all that the process may use
 out: null  # the study's folder; null: a new one under outputs/
 
