@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import rlbench
 from rlbench.algos.base import Algo
@@ -12,6 +13,15 @@ from rlbench.config.sweep import expand
 from rlbench.envs.base import Env
 from rlbench.sections import Section, kinds
 from rlbench.store.names import names_in
+
+
+def slow(*values):
+    """A case that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def slow_if_in(some, cases):
+    return [slow(case) if case in some else case for case in cases]
 
 
 def config_of(line):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_study, config_of, curves
+from helpers import assert_same_study, config_of, curves, slow
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -50,7 +50,7 @@ def block_sizes(monkeypatch):
         "eval.keep=last,best reward.function=null,own:fatal_fare",
         "env=cartpole algo=dqn,ddqn algo.n_step=1,3 algo.target_sync=90,700 budget.steps=2500 "
         "algo.buffer_size=300 eval.episodes=3 eval.keep=last,best budget.stop_at_return=null,12",
-        "env=fruit algo.alpha=0.5,1 budget.steps=2000 eval.episodes=3 seeds=3",
+        slow("env=fruit algo.alpha=0.5,1 budget.steps=2000 eval.episodes=3 seeds=3"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::rlbench.StudyWarning")
@@ -143,6 +143,7 @@ def test_a_stopped_seed_ends_the_curve_where_every_seed_counts(train, end):
     np.testing.assert_allclose(found.mean if found else [], rewards.reshape(-1, 64).mean(axis=1))
 
 
+@pytest.mark.slow
 def test_a_learner_and_an_environment_each_take_one_module_and_one_yaml_file(tmp_path):
     for part in ("rlbench", "conf"):
         shutil.copytree(ROOT / part, part, ignore=shutil.ignore_patterns("__pycache__"))

@@ -68,6 +68,7 @@ def test_a_new_test_plays_new_episodes(train):
     assert scores[0] == scores[1] != scores[2] != study.results["eval_return"][0] != scores[0]
 
 
+@pytest.mark.slow
 def test_training_works_with_nowhere_to_cache_compiled_code(command, tmp_path, monkeypatch):
     """Files stand where the folders would go, which stops even root."""
     root = Path(rlbench.__file__).parent

@@ -40,6 +40,7 @@ def test_cartpole_balances_in_gymnasium(train, algo):
     assert np.mean(lengths) >= 475
 
 
+@pytest.mark.slow
 def test_snakes_players_rank_as_expected(train):
     scores = train("env=snake algo=random,greedy,sarsa").results["eval_return"]
     assert scores[0] < 1 and scores[1] > 15 and scores[2] > 15

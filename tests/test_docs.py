@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import schema_keys
+from helpers import schema_keys, slow_if_in
 
 from rlbench import cli
 from rlbench.config import schema
@@ -18,13 +18,14 @@ PAGES = {
     page.name: page.read_text(encoding="utf-8")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+TESTED = [name for name, text in PAGES.items() if " tested\n" in text]
 
 
 def blocks(text):
     return re.findall(r"^```(\w+) (\S+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if " tested\n" in text])
+@pytest.mark.parametrize("page", slow_if_in(["own_problems.md"], TESTED))
 def test_a_pages_quick_commands_run(page, monkeypatch):
     from rlbench import tracking
     from rlbench.report import drawing

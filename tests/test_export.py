@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from helpers import slow
 
 import rlbench
 from rlbench.envs.spaces import parts_of
@@ -35,7 +36,7 @@ def leaves(space, value):
         f"{UNITS}offset",
         f"{UNITS}huge algo.network=own:two_layers",
         f"{UNITS}floats algo.conv=null",
-        f"{UNITS}codes",
+        slow(f"{UNITS}codes"),
         "env=gym env.id=homemade:Levers algo=q_learning budget.steps=900 env.max_steps=30",
         f"env=gym env.id=homemade:Forbidden env.max_steps=5 algo=q_learning {BRIEF}",
     ],

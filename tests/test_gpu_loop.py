@@ -9,7 +9,7 @@ from pathlib import Path
 import loop_path
 import numpy as np
 import pytest
-from helpers import assert_same_study, curves, weights
+from helpers import assert_same_study, curves, slow, slow_if_in, weights
 from test_learning import NETWORK, REPLAY, SWITCHES, TABLES, assert_textbook
 
 import rlbench
@@ -64,9 +64,7 @@ def spy(monkeypatch):
     return steps
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in loop_path.STUDIES]
-)
+@pytest.mark.parametrize("name", slow_if_in(SLOW, loop_path.STUDIES))
 def test_a_team_matches_one_thread_in_either_order(gpu, monkeypatch, name):
     if name == "CartPole":
         monkeypatch.setattr(Network, "team_size", TEAM_SIZE)
@@ -121,7 +119,7 @@ def test_networks_bootstrap_through_time_limits(gpu, train, probe, learner):
 
 @pytest.mark.parametrize(
     "algo",
-    ["algo=q_learning", REPLAY, pytest.param(f"{REPLAY} algo.envs=4", marks=pytest.mark.slow)],
+    ["algo=q_learning", REPLAY, slow(f"{REPLAY} algo.envs=4")],
 )
 def test_restarts_add_no_steps(gpu, train, probe, algo):
     probe(*LOOP)
@@ -172,6 +170,7 @@ def test_evaluating_changes_nothing(gpu, train):
     assert not np.array_equal(weights(study, 0), weights(study, 1))
 
 
+@pytest.mark.slow
 def test_leaving_out_a_barrier_or_a_transfer_shows():
     line = [sys.executable, Path(__file__).parent / "mutations.py", "--sample"]
     done = subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True)

@@ -10,7 +10,7 @@ import time
 import loop_path
 import pytest
 from cuda.bindings import driver as api
-from helpers import assert_same_study
+from helpers import assert_same_study, slow
 
 import rlbench
 from rlbench.errors import StudyWarning
@@ -59,7 +59,7 @@ def test_ctrl_c_leaves_checkpoints_for_a_cpu(gpu, train, interrupt, line):
     [
         "Taxi",
         "CartPole",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("Snake's network", "λ-returns")),
+        *map(slow, ["Snake's network", "λ-returns"]),
     ],
 )
 def test_a_gpu_goes_on_from_a_cpus_checkpoint(gpu, train, stopped, name):
@@ -86,6 +86,7 @@ def test_own_functions_differ_by_trial(gpu, train):
     assert_same_study(train(line, "device=cuda"), train(line))
 
 
+@pytest.mark.slow
 def test_own_functions_may_return_single_precision(gpu, train):
     line = f"{loop_path.STUDIES['λ-returns']} reward.function=own:leaning algo.rule=own:double"
     assert_same_study(train(line, "device=cuda"), train(line))
@@ -93,6 +94,7 @@ def test_own_functions_may_return_single_precision(gpu, train):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+@pytest.mark.slow
 def test_dividing_values_by_zero_is_no_error(gpu, train):
     line = f"{TAXI} algo.rule=own:confident algo.initial_value=0"
     assert_same_study(train(line, "device=cuda"), train(line))
@@ -115,6 +117,7 @@ def test_a_function_that_no_gpu_can_run_stays_on_the_cpu(gpu, train, setting):
     assert set(study.results["status"]) == {"finished"} and not gpu.launches
 
 
+@pytest.mark.slow
 def test_numpys_functions_of_numbers_give_the_same_values(gpu, train):
     line = f"{TAXI} algo.rule=own:assorted algo.epsilon.start=1"
     assert loop_path.difference(train(line, "device=cuda"), train(line)) < 1e-9 and gpu.launches

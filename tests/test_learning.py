@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import probes
 import pytest
-from helpers import curves, weights
+from helpers import curves, slow, weights
 
 import rlbench
 from rlbench.algos.table import TemporalDifference
@@ -27,7 +27,7 @@ SWITCHES = [
     "algo.tau=0.2 algo.target_sync=1",
     "algo.envs=3 algo.n_step=3 algo.replay=prioritised",
 ]
-HEADS = ["algo.dueling=true", "algo.quantiles=5", "algo=rainbow"]
+HEADS = [slow("algo.dueling=true"), slow("algo.quantiles=5"), "algo=rainbow"]
 
 
 def assert_probes(train, settings, tolerance):
@@ -42,7 +42,7 @@ def test_tables_bootstrap_through_time_limits(train, algo):
     assert_probes(train, f"algo={algo} algo.alpha=0.5 algo.epsilon.end=1 budget.steps=4000", 1e-6)
 
 
-@pytest.mark.parametrize("backend", ["compiled", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["compiled", slow("torch")])
 @pytest.mark.parametrize("switch", SWITCHES + HEADS)
 def test_networks_bootstrap_through_time_limits(train, backend, switch):
     assert_probes(train, f"{REPLAY} backend={backend} {switch}", 0.1)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import weights
+from helpers import slow, weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from llvmlite import binding as llvm
@@ -355,7 +355,7 @@ SHORT = (
         "algo=ddqn algo.optimiser=sgd algo.momentum=0.5",
         "algo.n_step=3 algo.loss=huber algo.max_grad_norm=0.5",
         "algo.tau=0.1 algo.optimiser=rmsprop algo.alpha=0.0005",
-        pytest.param("algo=rainbow algo.layer_norm=true", marks=pytest.mark.slow),
+        slow("algo=rainbow algo.layer_norm=true"),
     ],
 )
 def test_the_backends_agree_over_a_short_run(train, switch):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_study, config_of, curves
+from helpers import assert_same_study, config_of, curves, slow
 from scipy import stats
 
 import rlbench
@@ -88,7 +88,7 @@ def test_a_sweep_of_settings_compiles_once_and_resumes_exactly(train, stopped):
 
 @pytest.mark.parametrize(
     "learner",
-    ["algo=sarsa", pytest.param("algo.hidden=[8] algo.batch_size=4", marks=pytest.mark.slow)],
+    ["algo=sarsa", slow("algo.hidden=[8] algo.batch_size=4")],
 )
 def test_a_gpu_runs_them_as_a_cpu_does(train, gpu, learner):
     line = f"{SHOP} {learner} budget.steps=60 env.max_steps=9 eval.episodes=2 eval.every=30 seeds=2"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
-from helpers import assert_same_study, curves, weights
+from helpers import assert_same_study, curves, slow, slow_if_in, weights
 
 import rlbench
 from rlbench.envs.actions import Actions
@@ -122,7 +122,7 @@ def test_a_seed_gives_one_result_whatever_the_generator(train, stopped, source):
     assert_same_study(rlbench.resume(stopped(line, "seeds=3 eval.every=200")), together)
 
 
-@pytest.mark.parametrize("guise", homemade.Units.GUISES)
+@pytest.mark.parametrize("guise", slow_if_in(["huge", "codes"], homemade.Units.GUISES))
 def test_inputs_of_any_scale_are_learned(train, guise):
     line = f"env=gym env.id=homemade:Units env.kwargs.guise={guise} {SHORT} budget.steps=4000"
     line += " algo.target_sync=100 eval.every=null eval.episodes=1 seeds=4"
@@ -156,10 +156,10 @@ NETWORK = "algo.hidden=[8] algo.alpha=0.03 budget.steps=1500"
         ("algo=sarsa", -2.5),
         ("algo=expected_sarsa", -2.5),
         ("algo=q_learning algo.rule=mean", -2.5),
-        ("algo=hra algo.rule=max algo.focus=false env.kwargs.by=parts", -2),
+        slow("algo=hra algo.rule=max algo.focus=false env.kwargs.by=parts", -2),
         (f"algo=ddqn {NETWORK} algo.target_sync=20", -2),
-        (f"algo=dqn {NETWORK} algo.target_sync=20 backend=torch algo.train_every=3", -2),
-        (f"algo=pqn {NETWORK} algo.trace=0 algo.envs=2 algo.rollout=4 algo.batch_size=8", -2),
+        slow(f"algo=dqn {NETWORK} algo.target_sync=20 backend=torch algo.train_every=3", -2),
+        slow(f"algo=pqn {NETWORK} algo.trace=0 algo.envs=2 algo.rollout=4 algo.batch_size=8", -2),
     ],
 )
 def test_a_masked_action_is_neither_played_nor_bootstrapped_from(train, line, value):

@@ -6,7 +6,7 @@ import imageio_ffmpeg
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curves
+from helpers import curves, slow
 from PIL import Image
 
 import rlbench
@@ -104,7 +104,8 @@ def test_a_video_has_one_frame_more_than_it_has_steps(train):
 
 
 @pytest.mark.parametrize(
-    "env", ["taxi env.map=thesis", "cartpole", "snake algo=sarsa", "frozenlake", "cliff", "acrobot"]
+    "env",
+    ["taxi env.map=thesis", "cartpole", "snake algo=sarsa", "frozenlake", "cliff", slow("acrobot")],
 )
 def test_every_environment_can_be_filmed(train, env):
     video = rlbench.play(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_study, curves, stored_file
+from helpers import assert_same_study, curves, slow, stored_file
 
 import rlbench
 from rlbench.trial.records import RESTARTED
@@ -24,7 +24,7 @@ SHORT = "budget.steps=3000 eval.every=1000 eval.episodes=2 seeds=2"
         "env=taxi algo=sarsa",
         "env=taxi algo=double_q",
         "env=fruit",
-        "env=mspacman algo=hra algo.envs=2 env.sticky_actions=0.25 env.max_steps=150 seeds=1",
+        slow("env=mspacman algo=hra algo.envs=2 env.sticky_actions=0.25 env.max_steps=150 seeds=1"),
         "env=cartpole algo.buffer_size=700 algo.target_sync=7 algo.target_sync_unit=episodes",
         "env=cartpole algo=rainbow algo.train_every=8 algo.envs=3",
         "env=cartpole algo=pqn algo.envs=4",

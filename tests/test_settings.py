@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import config_of, curves, schema_keys, weights
+from helpers import config_of, curves, schema_keys, slow_if_in, weights
 
 import rlbench
 from rlbench.config import schema
@@ -182,7 +182,7 @@ def walked(context):
     return {k: v for k, v in values.items() if f"{k}.".startswith(sections) and k not in left_out}
 
 
-@pytest.mark.parametrize("context", CONTEXTS)
+@pytest.mark.parametrize("context", slow_if_in([GAME, OBJECTS], CONTEXTS))
 @pytest.mark.filterwarnings("ignore::rlbench.StudyWarning")
 def test_each_key_changes_the_result_or_is_refused(train, context, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")

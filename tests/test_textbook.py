@@ -285,6 +285,7 @@ def best_blackjack_return():
     return np.mean([dealt(a, b, shown) for a in cards for b in cards for shown in cards])
 
 
+@pytest.mark.slow
 def test_the_defaults_learn(train):
     assert best_blackjack_return() == pytest.approx(-0.043, abs=5e-4)
     for line, least in [

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 import psutil
 import pytest
-from helpers import curves
+from helpers import curves, slow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
@@ -161,6 +161,7 @@ def test_each_seed_can_have_a_run_and_each_curve_its_interval():
     assert {"train/reward_low", "train/reward_high"} <= set(whole.data.metrics)
 
 
+@pytest.mark.slow
 def test_a_study_is_logged_later_if_the_server_was_down(monkeypatch, command):
     port = free_port()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:s3cret@127.0.0.1:{port}")
@@ -299,6 +300,7 @@ def test_a_search_and_its_winners_test_are_logged_and_reported():
     )
 
 
+@pytest.mark.slow
 def test_a_copy_gets_its_own_runs_and_a_moved_project_keeps_its(monkeypatch, tmp_path):
     Path("project").mkdir(), monkeypatch.chdir("project")
     rlbench.train([*QUICK, "out=s"])
@@ -375,7 +377,7 @@ def test_logging_goes_on_after_passing_failures(monkeypatch):
     assert sorted(len(history(client, run, "train/reward")) for run in runs) == [0, 50, 50]
 
 
-@pytest.mark.parametrize("password", ["s3cret", "s3c/r@et#"])
+@pytest.mark.parametrize("password", [slow("s3cret"), "s3c/r@et#"])
 def test_no_command_shows_or_stores_a_password(command, password):
     uri = f"http://me:{password}@127.0.0.1:{free_port()}"
     lines = [
