@@ -34,14 +34,6 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(autouse=True)
-def _cheap_collections():
-    """What outlives a test is mostly compiled code, which later collections needn't look at."""
-    yield
-    gc.collect()
-    gc.freeze()
-
-
 @pytest.fixture
 def train(tmp_path, monkeypatch):
     """`rlbench.train` in this process, without the report or MLflow, which have their own tests."""

@@ -230,8 +230,12 @@ WAITING = (
 ).split()
 
 
-def test_a_hangup_signal_saves():
-    process = subprocess.Popen(COMMAND + WAITING, stdin=subprocess.DEVNULL)
+def test_a_hangup_signal_saves(request):
+    def heed():  # the tests themselves may be running under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    process = subprocess.Popen(COMMAND + WAITING, stdin=subprocess.DEVNULL, preexec_fn=heed)
+    request.addfinalizer(process.kill)
     wait_for(Path("waiting").exists)
     process.send_signal(signal.SIGHUP)
     assert process.wait(60) == 129 and Path("s/checkpoints/000000-000000.npz").exists()
